@@ -1,0 +1,39 @@
+"""NumPy types and idioms that every layer shares."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Ints = NDArray[np.integer[Any]]
+Bools = NDArray[np.bool_]
+
+CHUNK = 1 << 18
+
+
+def chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
+    """Slices over `count` items, small enough that temporaries stay in the processor's cache."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def offsets_of(lengths: Ints) -> Ints:
+    """Where each of these consecutive spans starts, then where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=offsets[1:])
+    return offsets
+
+
+def ranges(starts: Ints | int, lengths: Ints) -> Ints:
+    """`arange(start, start + length)` for every span, concatenated."""
+    offsets = offsets_of(lengths)
+    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+
+
+def mapped(path: Path, dtype: DTypeLike, count: int) -> Array:
+    if not count:
+        return np.empty(0, dtype)  # an empty file cannot be mapped
+    # A plain view, because the memmap subclass adds microseconds to every index.
+    return np.asarray(np.memmap(path, dtype, "r", shape=count))

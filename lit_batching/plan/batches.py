@@ -1,0 +1,40 @@
+"""An epoch's batches, as spans of one array of example numbers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lit_batching.arrays import Ints, chunks, ranges
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Batch i is `rows[cuts[j]:cuts[j + 1]]`, where j is `order[i]`."""
+
+    rows: Ints
+    cuts: Ints
+    order: Ints
+
+    @staticmethod
+    def none() -> "Batches":
+        return Batches(np.empty(0, np.int64), np.zeros(1, np.int64), np.empty(0, np.int64))
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def __getitem__(self, batch: int) -> Ints:
+        span = self.order[batch]
+        return self.rows[self.cuts[span] : self.cuts[span + 1]]
+
+    def examples(self, batches: slice) -> Ints:
+        spans = self.order[batches]
+        return self.rows[ranges(self.cuts[spans], np.diff(self.cuts)[spans])]
+
+    def sums(self, values: Ints) -> Ints:
+        """The sum over each batch of its examples' `values`."""
+        sums = np.empty(len(self.cuts) - 1, np.int64)
+        for part in chunks(len(sums), 2048):
+            starts = self.cuts[part]
+            rows = self.rows[starts[0] : self.cuts[part.stop]]
+            sums[part] = np.add.reduceat(values.take(rows), starts - starts[0], dtype=np.int64)
+        return sums[self.order]

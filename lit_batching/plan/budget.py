@@ -1,0 +1,55 @@
+"""What a batch costs, and how many rows it may have."""
+
+import numpy as np
+
+from lit_batching.arrays import Ints
+from lit_batching.plan.recipe import Recipe
+from lit_batching.plan.sizes import Sizes
+
+UNLIMITED = 1 << 60
+
+
+class Budget:
+    """Works on arrays of shape (dimensions, n), with dimensions in the order of `sizes.lengths`."""
+
+    def __init__(self, sizes: Sizes, recipe: Recipe) -> None:
+        names = list(sizes.lengths)
+        self.tensors = [[names.index(name) for name in dims] for dims in sizes.tensors.values()]
+        self.flat = [names.index(name) for name in sizes.flat]
+        self.max_tokens = recipe.max_tokens or UNLIMITED
+        self.max_rows = recipe.batch_size or self.max_tokens
+        self.multiple = recipe.batch_size_multiple
+        self.full_rows = int(self.preferred(self.max_rows))
+        self.limits = np.full((len(self.tensors), 1), self.max_tokens)
+        self.packs = len(self.flat) == len(names) and recipe.max_tokens is not None
+        self.rows_only = recipe.max_tokens is None
+        self._plain = not sizes.nested and not sizes.flat
+
+    def cells(self, peaks: Ints, rows: Ints | int, totals: Ints | None = None) -> Ints:
+        """(tensors, n): the cells of batches with these longest sizes, rows and summed sizes."""
+        if self._plain:
+            return np.multiply(peaks, rows, dtype=np.int64)
+        return np.stack(
+            [
+                totals[dims[0]]
+                if totals is not None and dims[0] in self.flat
+                else peaks[dims].prod(axis=0, dtype=np.int64) * rows
+                for dims in self.tensors
+            ]
+        )
+
+    def growing_cells(self, sizes: Ints) -> Ints:
+        """(tensors, n): the cells of a batch of the first one, two, ... of these examples."""
+        totals = sizes.cumsum(axis=1) if self.flat else None
+        rows = np.arange(1, sizes.shape[1] + 1)
+        return self.cells(np.maximum.accumulate(sizes, axis=1), rows, totals)
+
+    def capacity(self, sizes: Ints) -> Ints:
+        """How many examples of each size fill a batch. One over the budget gets its own."""
+        largest = self.cells(sizes, 1).max(axis=0)
+        rows: Ints = np.clip(self.max_tokens // np.maximum(largest, 1), 1, self.max_rows)
+        return rows
+
+    def preferred(self, rows: Ints | int) -> Ints:
+        """Rounded down to the preferred multiple, unless that would leave no row."""
+        return rows - rows % self.multiple * (rows > self.multiple)  # type: ignore[return-value]

@@ -1,0 +1,1 @@
+"""Ragged arrays, and the cache that holds them."""

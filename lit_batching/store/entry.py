@@ -1,0 +1,65 @@
+"""One cache entry on disk: named arrays, appended block by block and read by memory map."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from lit_batching.arrays import Array, mapped
+from lit_batching.store.ragged import Ragged
+
+MANIFEST = "manifest.json"
+
+Blocks = Iterable[Mapping[str, Array | Ragged]]
+
+
+@dataclass(frozen=True)
+class Entry:
+    key: str
+    arrays: dict[str, Array]
+
+    def ragged(self, name: str) -> Ragged | None:
+        if f"{name}.values" not in self.arrays:
+            return None
+        return Ragged(*(self.arrays[f"{name}.{part}"] for part in ("values", "starts", "lengths")))
+
+
+def write_entry(folder: Path, blocks: Blocks, sources: list[str]) -> None:
+    """Append each block's arrays to the files of the same names."""
+    files: dict[str, BinaryIO] = {}
+    dtypes: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    with ExitStack() as stack:
+
+        def append(name: str, array: Array) -> None:
+            if name not in files:
+                files[name] = stack.enter_context((folder / name).open("wb"))
+                dtypes[name] = array.dtype.str
+            files[name].write(np.ascontiguousarray(array, dtypes[name]).data)
+            counts[name] += len(array)
+
+        for block in blocks:
+            for name, array in block.items():
+                if isinstance(array, Ragged):
+                    append(f"{name}.starts", array.starts + counts[f"{name}.values"])
+                    append(f"{name}.lengths", array.lengths.astype(np.int32))
+                    append(f"{name}.values", np.asarray(array.values))
+                else:
+                    append(name, array)
+    arrays = {name: [dtypes[name], counts[name]] for name in files}
+    (folder / MANIFEST).write_text(json.dumps({"sources": sources, "arrays": arrays}))
+
+
+def read_entry(folder: Path) -> Entry | None:
+    """None if the entry is absent or incomplete."""
+    try:
+        listed = json.loads((folder / MANIFEST).read_text())["arrays"]
+        arrays = {name: mapped(folder / name, *layout) for name, layout in listed.items()}
+    except (OSError, ValueError, KeyError):
+        return None
+    return Entry(folder.stem, arrays)
