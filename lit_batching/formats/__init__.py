@@ -1,0 +1,1 @@
+"""Files to Arrow columns, with line numbers. One module a format."""

@@ -1,0 +1,34 @@
+"""Vocabulary files as other systems write them: a token a line, with or without its count."""
+
+import re
+from pathlib import Path
+
+from lit_batching.errors import DataError
+from lit_batching.formats.files import text_blocks
+
+COUNTED = re.compile(r"(.+)[ \t]-?\d+( #fairseq:overwrite)?[ \t]*", re.DOTALL)
+
+
+def read_dictionary(path: Path) -> list[str]:
+    """The tokens in file order. Ids follow from line numbers, so no line may be skipped."""
+    if not path.is_file():
+        raise DataError(f"The vocabulary {path} does not exist. Name its file with `vocab`.")
+    lines = "".join(text_blocks(path, "utf-8")).rstrip("\n").split("\n")
+    if lines == [""]:
+        return []
+    counted = COUNTED.fullmatch(lines[0])
+    tokens: list[str] = []
+    first_seen: dict[str, int] = {}
+    for number, line in enumerate(lines, start=1):
+        match = COUNTED.fullmatch(line) if counted else None
+        if not line or (counted and not match):
+            expected = "a token, a space and its count" if counted else "a token"
+            raise DataError(f"{path}, line {number}: expected {expected}, not {line[:60]!r}.")
+        token = match[1] if match else line
+        if first_seen.setdefault(token, number) != number and not (match and match[2]):
+            raise DataError(
+                f"{path}, line {number}: {token!r} is also on line {first_seen[token]}. "
+                "Remove one, or end the later line with ' #fairseq:overwrite'."
+            )
+        tokens.append(token)
+    return tokens

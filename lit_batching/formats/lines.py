@@ -1,0 +1,28 @@
+"""Text with one example a line."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lit_batching.formats.files import text_blocks
+from lit_batching.formats.reader import Block, Reader
+
+
+@dataclass(frozen=True)
+class Lines(Reader):
+    encoding: str = "utf-8"
+
+    def blocks(self, file: Path) -> Iterator[Block]:
+        line = 1
+        for text in text_blocks(file, self.encoding):
+            lines = pc.split_pattern(pa.array([text], pa.string()), "\n").values[:-1]
+            yield Block([lines], range(line, line + len(lines)))
+            line += len(lines)
+        if line == 1:
+            yield Block([pa.array([], pa.string())], range(0))
+
+    def locate(self, file: Path, row: int) -> str:
+        return f"{file}, line {row + 1}"

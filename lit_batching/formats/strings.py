@@ -1,0 +1,19 @@
+"""Arrow strings as NumPy bytes and back, without copying the text."""
+
+import numpy as np
+import pyarrow as pa
+
+from lit_batching.arrays import Array, Ints
+
+
+def to_bytes(strings: pa.Array) -> tuple[Array, Ints]:
+    """The strings' UTF-8 bytes, and where each begins, then where the last ends."""
+    _, offsets, data = strings.cast(pa.large_string()).buffers()
+    bounds = np.frombuffer(offsets, np.int64)[strings.offset :][: len(strings) + 1]
+    return np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
+
+
+def from_bytes(data: Array, starts: Ints) -> pa.Array:
+    """The strings that begin at `starts`. Each ends where the next begins."""
+    buffers = [None, pa.py_buffer(np.append(starts, len(data))), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(starts), buffers)

@@ -1,0 +1,123 @@
+"""Tokenizers, which split a whole Arrow column at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lit_batching.arrays import Array, Ints, offsets_of, ranges
+from lit_batching.errors import check_choice
+from lit_batching.formats.strings import from_bytes, to_bytes
+
+NORMAL_FORMS = (None, "NFC", "NFKC", "NFD", "NFKD")
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Text as numbers: row i has `lengths[i]` of the `ids`, which are positions in `words`."""
+
+    ids: Ints
+    lengths: Ints
+    words: pa.Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tokenizer(ABC):
+    """The `repr` goes into cache keys, and `state()` into checkpoints."""
+
+    name: ClassVar[str]
+
+    lowercase: bool = False
+    normalize: str | None = None
+
+    def __call__(self, texts: pa.Array) -> Pieces:
+        if self.normalize:
+            texts = pc.utf8_normalize(texts, self.normalize)
+        return self.split(_lower(texts) if self.lowercase else texts)
+
+    @abstractmethod
+    def split(self, texts: pa.Array) -> Pieces: ...
+
+    @abstractmethod
+    def join(self, tokens: Sequence[str]) -> str: ...
+
+    def state(self) -> dict[str, Any]:
+        return {"name": self.name, **asdict(self)}
+
+    @staticmethod
+    def from_state(state: dict[str, Any]) -> "Tokenizer":
+        options = dict(state)
+        check_choice("tokenizer", name := options.pop("name"), TOKENIZERS)
+        check_choice("normalize", options.get("normalize"), NORMAL_FORMS)
+        return TOKENIZERS[name](**options)
+
+
+class Whitespace(Tokenizer):
+    """As `str.split`."""
+
+    name = "whitespace"
+
+    def split(self, texts: pa.Array) -> Pieces:
+        # Cutting at spaces in NumPy is five times faster than Arrow's Unicode split, which then
+        # has only the distinct stretches to look at.
+        stretches = _cut_after_spaces(texts)
+        words = _without_empty(pc.utf8_split_whitespace(stretches.words))
+        if (words.lengths == 1).all():
+            return Pieces(words.ids.take(stretches.ids), stretches.lengths, words.words)
+        counts = words.lengths.take(stretches.ids)
+        ids = words.ids.take(ranges(offsets_of(words.lengths).take(stretches.ids), counts))
+        return Pieces(ids, np.diff(offsets_of(counts)[offsets_of(stretches.lengths)]), words.words)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)
+
+
+class Characters(Tokenizer):
+    """A token for each code point, spaces included."""
+
+    name = "characters"
+
+    def split(self, texts: pa.Array) -> Pieces:
+        data, offsets = to_bytes(texts)
+        return _cut(data, np.flatnonzero(data & 0xC0 != 0x80), offsets)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return "".join(tokens)
+
+
+TOKENIZERS: dict[str, type[Tokenizer]] = {kind.name: kind for kind in (Whitespace, Characters)}
+
+
+def _cut(data: Array, starts: Ints, row_offsets: Ints) -> Pieces:
+    """Number the tokens that begin at `starts`."""
+    tokens = from_bytes(data, starts).dictionary_encode()
+    lengths = np.diff(np.searchsorted(starts, row_offsets))
+    return Pieces(tokens.indices.to_numpy(), lengths, tokens.dictionary)
+
+
+def _cut_after_spaces(texts: pa.Array) -> Pieces:
+    data, offsets = to_bytes(texts)
+    filled = data != ord(" ")
+    after_gap = np.empty(len(data) + 1, bool)
+    np.logical_not(filled, out=after_gap[1:])
+    after_gap[offsets] = True
+    return _cut(data, np.flatnonzero(filled & after_gap[:-1]), offsets)
+
+
+def _without_empty(rows: pa.ListArray) -> Pieces:
+    """Arrow's split, unlike Python's, gives an empty token for whitespace at either end."""
+    filled = pc.binary_length(rows.values).to_numpy() > 0
+    tokens = rows.values.filter(filled).dictionary_encode()
+    lengths = np.diff(np.searchsorted(np.flatnonzero(filled), rows.offsets.to_numpy()))
+    return Pieces(tokens.indices.to_numpy(), lengths, tokens.dictionary)
+
+
+def _lower(texts: pa.Array) -> pa.Array:
+    """As `str.lower`, whose dotted I and final sigma Arrow's kernel lacks."""
+    special = pc.match_substring_regex(texts, "[İΣ]")
+    by_python = pa.array([text.lower() for text in texts.filter(special).to_pylist()], texts.type)
+    return pc.replace_with_mask(pc.utf8_lower(texts), special, by_python)

@@ -1,0 +1,150 @@
+"""Vocabularies: tokens, their ids, and the tokenizer that they belong to."""
+
+import json
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lit_batching.arrays import Ints
+from lit_batching.errors import DataError, check_choice, check_version, check_whole
+from lit_batching.formats.dictionary import read_dictionary
+from lit_batching.formats.layout import PathLike
+from lit_batching.text.tokenizers import Tokenizer, Whitespace
+
+FORMAT_VERSION = 1
+SPELLINGS = {"start": "<s>", "pad": "<pad>", "end": "</s>", "unk": "<unk>"}
+FAIRSEQ_IDS = {"start": 0, "pad": 1, "end": 2, "unk": 3}
+
+
+class HasToList(Protocol):
+    def tolist(self) -> Any: ...
+
+
+class Vocab:
+    """`tokens[i]` has id i. Text never encodes to padding or a marker, however it is spelt."""
+
+    def __init__(
+        self,
+        tokens: Sequence[str],
+        special_ids: Mapping[str, int],
+        tokenizer: Tokenizer | None = None,
+    ) -> None:
+        self.tokens = list(tokens)
+        self.special_ids = dict(special_ids)
+        self.tokenizer = tokenizer or Whitespace()
+        self.pad_id, self.unk_id = special_ids["pad"], special_ids["unk"]
+        self.start_id, self.end_id = special_ids["start"], special_ids["end"]
+        self._silent = {self.pad_id, self.start_id, self.end_id}
+
+    @staticmethod
+    def from_words(
+        words: Sequence[str],
+        special_ids: Mapping[str, int] | None = None,
+        tokenizer: Tokenizer | None = None,
+    ) -> "Vocab":
+        """The special tokens take their ids, and `words` take the others in order."""
+        ids = _checked(special_ids or FAIRSEQ_IDS, len(words) + len(SPELLINGS))
+        tokens = list(words)
+        for role in sorted(ids, key=ids.__getitem__):
+            tokens.insert(ids[role], SPELLINGS[role])
+        return Vocab(tokens, ids, tokenizer)
+
+    @staticmethod
+    def load(
+        path: PathLike,
+        special_ids: Mapping[str, int] | None = None,
+        tokenizer: Tokenizer | None = None,
+    ) -> "Vocab":
+        """From a `.json` file that `save` wrote, or a dictionary with a token on each line."""
+        path = Path(path).expanduser()
+        if path.suffix != ".json":
+            return Vocab.from_words(read_dictionary(path), special_ids, tokenizer)
+        try:
+            return Vocab.from_state(json.loads(path.read_bytes()))
+        except (OSError, json.JSONDecodeError, KeyError, TypeError) as error:
+            raise DataError(f"{path} is not a file that Vocab.save wrote ({error!r}).") from error
+
+    def save(self, path: PathLike) -> None:
+        if Path(path).suffix != ".json":
+            raise DataError(f"Vocabularies are saved as JSON: end {path} in .json.")
+        Path(path).write_text(json.dumps(self.state(), ensure_ascii=False), encoding="utf-8")
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "version": FORMAT_VERSION,
+            "tokens": self.tokens,
+            "special_ids": self.special_ids,
+            "tokenizer": self.tokenizer.state(),
+        }
+
+    @staticmethod
+    def from_state(state: Mapping[str, Any]) -> "Vocab":
+        check_version("vocabulary", state["version"], FORMAT_VERSION)
+        return Vocab(
+            state["tokens"], state["special_ids"], Tokenizer.from_state(state["tokenizer"])
+        )
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Vocab) and self.state() == other.state()
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocab, (self.tokens, self.special_ids, self.tokenizer)
+
+    def encode(self, text: str) -> list[int]:
+        """The ids of the text's tokens, with no markers."""
+        pieces = self.tokenizer(pa.array([text], pa.string()))
+        known = [self._ids.get(word, self.unk_id) for word in pieces.words.to_pylist()]
+        return [known[piece] for piece in pieces.ids]
+
+    def decode(self, ids: Sequence[int] | HasToList, oov_words: Sequence[str] = ()) -> str:
+        """The text, without padding and markers. Ids past the last stand for `oov_words`."""
+        listed = ids if isinstance(ids, Sequence) else ids.tolist()
+        spoken = [i for i in map(int, listed) if i not in self._silent]
+        size = len(self.tokens)
+        words = [self.tokens[i] if i < size else oov_words[i - size] for i in spoken]
+        return self.tokenizer.join(words)
+
+    def lookup(self, words: pa.Array) -> Ints:
+        """The id of each word. Unknown words and nulls get `unk_id`."""
+        ids = np.append(np.fromiter(self._ids.values(), np.int64, len(self._ids)), self.unk_id)
+        found = pc.index_in(words, value_set=pa.array(list(self._ids), words.type))
+        return ids.take(np.asarray(found.fill_null(-1)))
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        """Of a repeated token, the last id, as in fairseq."""
+        return {token: i for i, token in enumerate(self.tokens) if i not in self._silent}
+
+
+def commonest(words: pa.Array, counts: Ints, size: int | None, min_count: int) -> list[str]:
+    """The words for a vocabulary of `size` entries, specials included. Ties go by code point."""
+    merged = words.dictionary_encode(null_encoding="encode")
+    totals = np.bincount(merged.indices.to_numpy(), counts, len(merged.dictionary))
+    table = pa.table({"word": merged.dictionary, "count": totals}).filter(
+        pc.and_(pc.not_equal(merged.dictionary, SPELLINGS["unk"]), pa.array(totals >= min_count))
+    )
+    order = pc.sort_indices(table, [("count", "descending"), ("word", "ascending")])
+    ranked: list[str] = table["word"].take(order).to_pylist()
+    return ranked if size is None else ranked[: size - len(SPELLINGS)]
+
+
+def _checked(special_ids: Mapping[str, int], size: int) -> dict[str, int]:
+    for role in special_ids:
+        check_choice("a key of special_ids", role, SPELLINGS)
+    ids = {role: check_whole(f"special_ids.{role}", i, 0) for role, i in special_ids.items()}
+    if len(set(ids.values())) < len(SPELLINGS) or max(ids.values()) >= size:
+        raise DataError(
+            f"special_ids must give pad, unk, start and end four different ids below {size}, "
+            f"not {ids}."
+        )
+    return ids
