@@ -1,0 +1,132 @@
+"""A reader's columns through the cache: as tokens, as numbers, or as raw text."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from lit_batching.ahead import map_ahead
+from lit_batching.arrays import Array, Ints, offsets_of
+from lit_batching.formats.databin import DataBin
+from lit_batching.formats.reader import Block, Reader
+from lit_batching.formats.strings import from_bytes, to_bytes
+from lit_batching.loading.tokens import Tokens
+from lit_batching.store.cache import Cache
+from lit_batching.store.entry import Blocks, Entry
+from lit_batching.store.ragged import Ragged, Shards
+from lit_batching.text.lexicon import Lexicon
+from lit_batching.text.tokenizers import Pieces, Tokenizer
+
+THREADS = min(os.cpu_count() or 1, 4)
+
+
+@dataclass(frozen=True)
+class Columns:
+    tokens: dict[str, Tokens]
+    numbers: dict[str, Ragged]
+    file_rows: Ints
+    """How many rows each of the reader's files has."""
+
+
+def load_columns(reader: Reader, tokenizers: Mapping[str, Tokenizer], cache: Cache) -> Columns:
+    """The text columns that have a tokenizer, and the columns that are lists of numbers."""
+    if isinstance(reader, DataBin):
+        return _load_in_place(reader, cache)
+    # Columns go by position, so that swapping source and target reuses the entry.
+    chosen = [tokenizers.get(name) for name in reader.names]
+    entry = cache.entry((reader, chosen), reader.inputs, lambda: _encode(reader, chosen))
+    tokens, numbers = {}, {}
+    for i, name in enumerate(reader.names):
+        if (rows := entry.ragged(f"{i}.tokens")) is not None:
+            words, counts = _strings(entry, f"{i}.words"), entry.arrays[f"{i}.counts"]
+            tokens[name] = Tokens(rows, words, counts, entry.ragged(f"{i}.sentences"))
+        elif (rows := entry.ragged(f"{i}.numbers")) is not None:
+            numbers[name] = rows
+    return Columns(tokens, numbers, entry.arrays["file_rows"])
+
+
+def load_text(reader: Reader, name: str, cache: Cache) -> pa.Array:
+    """A column of strings, or of lists of strings, exactly as the files have it."""
+    position = reader.names.index(name)
+
+    def build() -> Blocks:
+        for file in reader.files:
+            for block in reader.blocks(file):
+                column = block.columns[position]
+                if _is_list(column):
+                    yield {"lists": column.value_lengths().to_numpy().astype(np.int32)}
+                    column = column.flatten()
+                yield {"text": _ragged(column)}
+
+    entry = cache.entry(("text", reader, position), reader.inputs, build)
+    text = _strings(entry, "text")
+    if "lists" in entry.arrays:
+        return pa.LargeListArray.from_arrays(offsets_of(entry.arrays["lists"]), text)
+    return text
+
+
+def _encode(reader: Reader, tokenizers: list[Tokenizer | None]) -> Blocks:
+    def blocks() -> Iterator[tuple[int, Block]]:
+        for number, file in enumerate(reader.files):
+            yield from ((number, block) for block in reader.blocks(file))
+
+    def tokenize(item: tuple[int, Block]) -> tuple[int, Block, dict[int, Pieces]]:
+        number, block = item
+        texts = [column.flatten() if _is_list(column) else column for column in block.columns]
+        return number, block, {i: split(texts[i]) for i, split in enumerate(tokenizers) if split}
+
+    lexicons: dict[int, Lexicon] = defaultdict(Lexicon)
+    file_rows = np.zeros(len(reader.files), np.int64)
+    for number, block, pieces in map_ahead(tokenize, blocks(), ahead=THREADS, threads=THREADS):
+        file_rows[number] += len(block.lines)
+        for i, column in enumerate(block.columns):
+            if i in pieces:
+                lengths = pieces[i].lengths
+                if _is_list(column):
+                    counts = column.value_lengths().to_numpy()
+                    yield {f"{i}.sentences": Ragged.from_lengths(lengths.astype(np.int32), counts)}
+                    lengths = np.diff(offsets_of(lengths)[offsets_of(counts)])
+                yield {f"{i}.tokens": Ragged.from_lengths(lexicons[i].add(pieces[i]), lengths)}
+            elif _is_list(column) and pa.types.is_integer(column.type.value_type):
+                values, counts = column.flatten().to_numpy(), column.value_lengths().to_numpy()
+                yield {f"{i}.numbers": Ragged.from_lengths(values, counts)}
+    for i, lexicon in lexicons.items():
+        yield {f"{i}.words": _ragged(lexicon.words), f"{i}.counts": lexicon.counts}
+    yield {"file_rows": file_rows}
+
+
+def _load_in_place(reader: DataBin, cache: Cache) -> Columns:
+    """The ids stay in the `.bin` files. The cache holds only the checked index."""
+
+    def build() -> Blocks:
+        for number, file in enumerate(reader.files):
+            rows = 0
+            for block in reader.blocks(file):
+                starts, lengths = (column.to_numpy() for column in block.columns)
+                yield {"starts": starts + number * Shards.GAP, "lengths": lengths}
+                rows += len(lengths)
+            yield {"file_rows": np.array([rows])}
+
+    shards, words = reader.open()
+    index = cache.entry(reader, reader.inputs, build).arrays
+    values = shards[0] if len(shards) == 1 else Shards(shards)
+    rows = Ragged(values, index["starts"], index["lengths"])
+    uncounted = np.zeros(len(words), np.int64)  # the dictionary is the vocabulary
+    return Columns({reader.names[0]: Tokens(rows, words, uncounted)}, {}, index["file_rows"])
+
+
+def _is_list(column: pa.Array) -> bool:
+    return bool(pa.types.is_list(column.type) or pa.types.is_large_list(column.type))
+
+
+def _ragged(strings: pa.Array) -> Ragged:
+    data, offsets = to_bytes(strings)
+    return Ragged(data, offsets[:-1], np.diff(offsets))
+
+
+def _strings(entry: Entry, name: str) -> pa.Array:
+    data: Array = entry.arrays[f"{name}.values"]
+    return from_bytes(data, entry.arrays[f"{name}.starts"])

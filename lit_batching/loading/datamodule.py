@@ -1,0 +1,223 @@
+"""The base of every DataModule: batching options, Lightning's hooks and checkpoint state."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from typing import Any, Generic, TypeVar
+
+import torch
+from lightning.pytorch import Trainer
+
+from lit_batching.errors import DataError, check_choice, check_version
+from lit_batching.loading.examples import B_co, Examples, Input, Limits
+from lit_batching.loading.loader import Loader, TrainLoader, continues_epoch
+from lit_batching.loading.namespaces import DataModule
+from lit_batching.loading.options import BatchingOptions
+from lit_batching.loading.ranks import Placement, check_agreement, distributed, process_group
+from lit_batching.loading.split import Rules, Split
+from lit_batching.loading.trainer import ExactResume, placement_in
+from lit_batching.plan.recipe import Recipe
+
+log = logging.getLogger("lit_batching")
+
+I = TypeVar("I", bound=Input)  # noqa: E741
+
+FORMAT_VERSION = 1
+SPLITS_OF_STAGE = {
+    "fit": ("train", "val"),
+    "validate": ("val",),
+    "test": ("test",),
+    "predict": ("predict",),
+    None: ("train", "val", "test", "predict"),
+}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
+    """A subclass says where a split's input is, and what examples that input makes."""
+
+    def __post_init__(self) -> None:
+        DataModule.__init__(self)
+        super().__post_init__()
+        self.allow_zero_length_dataloader_with_multiple_devices = True  # short prediction files
+        self._inputs: dict[str, I | None] = {}
+        self._splits: dict[str, Split[B_co]] = {}
+        self._saved_limit: int | None = None
+
+    @abstractmethod
+    def read(self, split: str) -> I | None:
+        """The split's input, or None if there is none."""
+
+    @abstractmethod
+    def examples(self, input: I, limits: Limits) -> Examples[B_co]: ...
+
+    def prepare_data(self) -> None:
+        """Build the cache. Errors wait for `setup`, which raises them on every rank."""
+        trainer = self.running_trainer()
+        for name in SPLITS_OF_STAGE[trainer.state.fn if trainer else None]:
+            with suppress(DataError):
+                self.input(name)
+
+    def setup(self, stage: str | None = None) -> None:
+        check_choice("stage", stage, SPLITS_OF_STAGE)
+        names = SPLITS_OF_STAGE[stage]
+        if trainer := self.running_trainer():
+            if stage == "fit":
+                ExactResume(self).attach(trainer)
+            self.check_ranks(names)
+        self.load(names)
+
+    def train_dataloader(self) -> TrainLoader[B_co]:
+        self.load(["train"])
+        return TrainLoader(self)
+
+    def val_dataloader(self) -> Loader[B_co] | list[Loader[B_co]]:
+        return [] if self.input("val") is None else self._loader("val")
+
+    def test_dataloader(self) -> Loader[B_co]:
+        return self._loader("test")
+
+    def predict_dataloader(self) -> Loader[B_co]:
+        return self._loader("predict")
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"version": FORMAT_VERSION, "length_limit": self._length_limit()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        check_version("checkpoint", state_dict["version"], FORMAT_VERSION)
+        if self.budget != state_dict["length_limit"] or self._saved_limit:
+            self._splits.pop("train", None)
+        self._saved_limit = state_dict["length_limit"]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what was loaded: a spawned process maps the cache again."""
+        return {**vars(self), "_inputs": {}, "_splits": {}, "trainer": None}
+
+    def __str__(self) -> str:
+        return type(self).__name__
+
+    def input(self, name: str) -> I | None:
+        if name not in self._inputs:
+            self._inputs[name] = self.read(name)
+        return self._inputs[name]
+
+    def split(self, name: str) -> Split[B_co]:
+        """The examples of `train`, `val`, `test` or `predict`, and which of them are served."""
+        if name not in self._splits:
+            self._splits[name] = self._select(name)
+        return self._splits[name]
+
+    def load(self, names: Sequence[str]) -> None:
+        """Read and check these splits. A stage needs its first; the rest may be absent."""
+        present = [name for name in names if self.input(name) is not None]
+        optional = len(names) == len(SPLITS_OF_STAGE[None]) and present
+        ranks = self.placement().ranks
+        for name in present if optional else dict.fromkeys([names[0], *present]):
+            split = self.split(name)
+            if split.count < ranks and name != "predict":
+                reasons = "".join(f"; {loss}" for loss in split.losses())
+                raise DataError(
+                    f"The {name} split has {split.count} usable examples, too few for {ranks} "
+                    f"device(s){reasons}. Add data, relax the limits or use fewer devices."
+                )
+
+    def facts(self, names: Sequence[str]) -> dict[str, object]:
+        """What all ranks must have in common."""
+        options = {f.name: getattr(self, f.name) for f in fields(self) if f.compare}
+        data = {
+            f"the {n} data": self.split(n).fingerprint for n in names if self.input(n) is not None
+        }
+        return {**options, "accumulation": self.placement().accumulation, **data}
+
+    def check_ranks(self, names: Sequence[str]) -> None:
+        if not distributed() or (self.num_replicas and not self.running_trainer()):
+            return
+        try:
+            self.load(names)
+            outcome: Mapping[str, object] | DataError = self.facts(names)
+        except DataError as error:
+            outcome = error
+        check_agreement(outcome)
+
+    def running_trainer(self) -> Trainer | None:
+        running = self.trainer is not None and self.trainer.state.status == "running"
+        return self.trainer if running else None
+
+    def placement(self) -> Placement:
+        if trainer := self.running_trainer():
+            return placement_in(trainer)
+        rank, ranks = (self.rank or 0, self.num_replicas) if self.num_replicas else process_group()
+        gpu = (
+            torch.device("cuda", torch.cuda.current_device())
+            if torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
+            else None
+        )
+        return Placement(
+            rank=rank, ranks=ranks, accumulation=self.accumulate_grad_batches, device=gpu
+        )
+
+    def recipe(self, name: str, place: Placement) -> Recipe:
+        training = name == "train"
+        update = place.ranks * place.accumulation
+        return Recipe(
+            max_tokens=self.budget,
+            batch_size=self.batch_size,
+            batch_size_multiple=self.batch_size_multiple,
+            order=self.predict_order if name == "predict" else self.order,
+            pool_size=self.pool_size,
+            seed=self.seed if training else 0,
+            drop_last=self.drop_last and training,
+            group=update if training and self.split(name).count >= update else place.ranks,
+            training=training,
+        )
+
+    def continues_epoch(self, state: dict[str, Any]) -> bool:
+        return continues_epoch(state, self.split("train"), self.on_changed_data)
+
+    def missing(self, name: str) -> DataError:
+        return DataError(f"There is no {name} split. Give one with `{name}`.")
+
+    def forget(self) -> None:
+        """Read the splits again when they are next needed."""
+        self._inputs.clear()
+        self._splits.clear()
+
+    def _loader(self, name: str) -> Loader[B_co]:
+        self.load([name])
+        return Loader(self, name)
+
+    def _length_limit(self) -> int | None:
+        """The most cells that a training example may take. A checkpoint's limit stays in force."""
+        return self._saved_limit or self.budget
+
+    def _select(self, name: str) -> Split[B_co]:
+        if (input := self.input(name)) is None:
+            raise self.missing(name)
+        training = name == "train"
+        rules = Rules(
+            overlong=self.overlong_policy(name),
+            max_length=self.max_length,
+            max_cells=self._length_limit() if training else None,
+            max_examples=self.max_examples if training else None,
+        )
+        split = Split(input, lambda limits: self.examples(input, limits), rules)
+        if (
+            training
+            and self._saved_limit
+            and self.budget
+            and (longest := split.longest) > self.budget
+        ):
+            raise DataError(
+                f"The checkpoint trained with a length limit of {self._saved_limit}, on examples "
+                f"of up to {longest} tokens, and max_tokens={self.budget} would drop some. "
+                f"Resume with max_tokens={longest} or more."
+            )
+        if not process_group()[0]:
+            log.info(
+                "%s: %d examples; length limit %s", name, split.count, split.tightest or "none"
+            )
+            for loss in split.losses():
+                log.warning("%s: %s", name, loss)
+        return split

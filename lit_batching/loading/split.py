@@ -1,0 +1,138 @@
+"""Which of a split's examples are served: the length limits, and what happens beyond them."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Generic
+
+import numpy as np
+import xxhash
+
+from lit_batching.arrays import Bools, Ints
+from lit_batching.errors import DataError, check_choice
+from lit_batching.loading.examples import B_co, Examples, Input, Limits
+
+POLICIES = ("drop", "truncate", "error")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    overlong: str
+    max_length: int | Mapping[str, int | None] | None
+    max_cells: int | None
+    """The budget, for training. Elsewhere an example over it gets a batch to itself."""
+    max_examples: int | None
+
+
+@dataclass(frozen=True)
+class Limit:
+    name: str
+    size: int
+    option: str
+
+
+class Split(Generic[B_co]):
+    """`keep` marks the `examples` served. `dropped` and `truncated` list input rows."""
+
+    def __init__(
+        self, input: Input, measure: Callable[[Limits], Examples[B_co]], rules: Rules
+    ) -> None:
+        self.input, self.examples = input, measure({})
+        self.keep = self._members()
+        self.limits = self._limits(rules)
+        self.dropped: dict[str, Ints] = {}
+        self.truncated = self.index(np.empty(0, np.int64))
+        if rules.overlong == "truncate":
+            self._truncate(measure)
+        if input.split == "train":
+            for reason, unusable in self.examples.unusable.items():
+                self._drop(reason, unusable)
+        for limit in self.limits:
+            if rules.overlong == "error":
+                self._refuse(limit)
+            self._drop(f"{limit.name} over {limit.option}={limit.size}", self._over(limit))
+        if rules.max_examples and len(kept := np.flatnonzero(self.keep)) > rules.max_examples:
+            self.keep[kept[rules.max_examples] :] = False
+        self.count = int(np.count_nonzero(self.keep))
+
+    def index(self, examples: Ints) -> Ints:
+        """The input row of each of these examples."""
+        rows = self.examples.rows
+        return (examples if rows is None else rows[examples]).astype(np.int64)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes whenever the examples served do."""
+        fingerprint = xxhash.xxh3_128(self.input.content.encode())
+        for array in (self.keep, *self.examples.sizes.lengths.values()):
+            fingerprint.update(np.ascontiguousarray(array).data)
+        return fingerprint.hexdigest()
+
+    @property
+    def tightest(self) -> Limits:
+        """The length limits in effect."""
+        return {limit.name: limit.size for limit in sorted(self.limits, key=lambda x: -x.size)}
+
+    @property
+    def longest(self) -> int:
+        """The most cells that any served example takes of one tensor."""
+        sizes = self.examples.sizes
+        return max(int(sizes.cells(name).max(where=self.keep, initial=0)) for name in sizes.tensors)
+
+    def losses(self) -> list[str]:
+        """What was dropped or cut, in words."""
+        changes = {f"dropped, {reason}": rows for reason, rows in self.dropped.items()}
+        return [
+            f"{len(rows):,} {change} (first: {self.input.locate(int(rows[0]))})"
+            for change, rows in {**changes, "truncated": self.truncated}.items()
+            if len(rows)
+        ]
+
+    def _members(self) -> Bools:
+        members, rows = self.input.members, self.examples.rows
+        if members is None:
+            return np.ones(len(self.examples.sizes), bool)
+        return members.copy() if rows is None else members[rows]
+
+    def _limits(self, rules: Rules) -> list[Limit]:
+        sizes, asked = self.examples.sizes, rules.max_length
+        if not isinstance(asked, Mapping):
+            asked = {name: asked for name in sizes.lengths if name != "sentences"}
+        elif self.input.split == "train":  # other splits may lack a side
+            for name in asked:
+                check_choice("a key of max_length", name, sizes.lengths)
+        limits = [Limit(name, n, "max_length") for name in sizes.lengths if (n := asked.get(name))]
+        if rules.max_cells:
+            limits += [Limit(name, rules.max_cells, "max_tokens") for name in sizes.tensors]
+        return limits
+
+    def _size(self, limit: Limit) -> Ints:
+        sizes = self.examples.sizes
+        return (
+            sizes.cells(limit.name) if limit.option == "max_tokens" else sizes.lengths[limit.name]
+        )
+
+    def _over(self, limit: Limit) -> Bools:
+        return self._size(limit) > limit.size
+
+    def _truncate(self, measure: Callable[[Limits], Examples[B_co]]) -> None:
+        over = np.zeros_like(self.keep)
+        for limit in self.limits:
+            over |= self._over(limit)
+        self.truncated = self.index(np.flatnonzero(over & self.keep))
+        self.examples = measure(self.tightest)
+        self.keep = self._members()
+
+    def _drop(self, reason: str, examples: Bools) -> None:
+        if len(dropped := np.flatnonzero(examples & self.keep)):
+            self.dropped[reason] = self.index(dropped)
+            self.keep[dropped] = False
+
+    def _refuse(self, limit: Limit) -> None:
+        if len(over := np.flatnonzero(self._over(limit) & self.keep)):
+            where = self.input.locate(int(self.index(over)[0]), limit.name)
+            raise DataError(
+                f"{where}: the {limit.name} has length {self._size(limit)[over[0]]}, over "
+                f"{limit.option}={limit.size} ({len(over):,} in the {self.input.split} split are). "
+                f"Raise {limit.option}, or set overlong to truncate or drop."
+            )

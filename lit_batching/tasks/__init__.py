@@ -1,0 +1,1 @@
+"""One module a task: its DataModule beside its batch type."""

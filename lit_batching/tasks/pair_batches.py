@@ -1,0 +1,73 @@
+"""The batches of every task that maps one sequence to another."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+
+from lit_batching.errors import DataError
+from lit_batching.loading.batch import Batch, mask_padding
+from lit_batching.loading.packing import Packing
+from lit_batching.tasks.copying import ExtraWords
+
+
+@dataclass(kw_only=True)
+class PairBatch(Batch):
+    """Padded, with the shapes below; or packed, with flat ids and a `Packing` for each side."""
+
+    source: Tensor
+    """(B, S)"""
+    source_lengths: Tensor
+    target_in: Tensor | None = None
+    """(B, T) start + words"""
+    target_out: Tensor | None = None
+    """(B, T) words + end"""
+    target_lengths: Tensor | None = None
+    source_text: list[str] | None = None
+    target_text: list[str] | None = None
+    left_pad_source: bool = False
+    left_pad_target: bool = False
+    source_extended: Tensor | None = None
+    """(B, S) With `copy`: the source in the target's ids, extended by each row's own words."""
+    extended_size: int | None = None
+    extra_text: ExtraWords | None = None
+    source_packing: Packing | None = None
+    target_packing: Packing | None = None
+
+    @property
+    def oov_words(self) -> list[list[str]] | None:
+        """With `copy`: word k of a row has id `len(target_vocab) + k`."""
+        return None if self.extra_text is None else self.extra_text.tolist()
+
+    @property
+    def source_mask(self) -> Tensor:
+        """Shaped like `source`, and True at padding."""
+        if self.source_packing:
+            return self.source_packing.filler
+        return mask_padding(self.source, self.source_lengths, self.left_pad_source)
+
+    @property
+    def target_mask(self) -> Tensor | None:
+        """Shaped like `target_out`, and True at padding."""
+        if self.target_out is None or self.target_lengths is None:
+            return None
+        if self.target_packing:
+            return self.target_packing.filler
+        return mask_padding(self.target_out, self.target_lengths, self.left_pad_target)
+
+    def as_fairseq(self) -> dict[str, Any]:
+        """fairseq's sample, with rows by descending source length as its RNNs need."""
+        if self.source_packing:
+            raise DataError("fairseq's sample is padded. Leave `pack` off to use as_fairseq().")
+        lengths, order = self.source_lengths.sort(descending=True, stable=True)
+        lengths, order = (x.to(self.source.device, non_blocking=True) for x in (lengths, order))
+        net_input = {"src_tokens": self.source[order], "src_lengths": lengths}
+        if self.target_in is not None:
+            net_input["prev_output_tokens"] = self.target_in[order]
+        return {
+            "id": self.index[order],
+            "nsentences": len(self.index),
+            "ntokens": self.num_tokens,
+            "net_input": net_input,
+            "target": None if self.target_out is None else self.target_out[order],
+        }

@@ -1,0 +1,148 @@
+"""From a source and a target column to `PairBatch`es."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from torch import from_numpy
+
+from lit_batching.arrays import Array, Ints
+from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.encoded import Encoded, shifted
+from lit_batching.loading.examples import Examples, Limits
+from lit_batching.loading.packing import Packing
+from lit_batching.loading.text_datamodule import TextDataModule
+from lit_batching.loading.tokens import Tokens
+from lit_batching.plan.sizes import Sizes
+from lit_batching.tasks.copying import CopyIds
+from lit_batching.tasks.pair_batches import PairBatch
+
+
+@dataclass(frozen=True, kw_only=True)
+class PairLayout:
+    """How a task lays out its pairs."""
+
+    source_start: bool = False
+    source_end: bool = True
+    end_first: bool = False
+    left_pad_source: bool = False
+    left_pad_target: bool = False
+    copy: bool = False
+    pack: bool = False
+    position_offset: int = 0
+
+
+@dataclass(frozen=True)
+class View:
+    """Pairs made from parts of a corpus's rows, such as sentences. `recipe` says how."""
+
+    source: Tokens
+    target: Tokens | None
+    rows: Ints | None = None
+    recipe: object = None
+
+
+class Pairs:
+    def __init__(
+        self,
+        data: TextDataModule[Any],
+        corpus: Corpus,
+        limits: Limits,
+        layout: PairLayout,
+        view: View | None = None,
+    ) -> None:
+        self.data, self.corpus, self.layout = data, corpus, layout
+        self.view = view = view or View(corpus.tokens["source"], corpus.tokens.get("target"))
+        self._markers = layout.source_start + layout.source_end
+        self.lengths = {"source": view.source.sizes(self._markers, limits.get("source"))}
+        self.empty = view.source.rows.lengths == 0
+        if not self._markers:  # one unknown token, so that attention has something to look at
+            self.lengths["source"][self.empty] = 1
+        if view.target is not None:
+            self.lengths["target"] = view.target.sizes(1, limits.get("target"))
+            self.empty |= view.target.rows.lengths == 0
+
+    def examples(self) -> Examples[PairBatch]:
+        return Examples(
+            sizes=Sizes(self.lengths, flat=tuple(self.lengths) if self.layout.pack else ()),
+            targets=self.lengths.get("target", self.lengths["source"]),
+            collate=self.collate,
+            unusable={"empty": self.empty},
+            rows=self.view.rows,
+        )
+
+    def collate(self, rows: Ints) -> PairBatch:
+        layout = self.layout
+        lengths = self.lengths["source"].take(rows).astype(np.int64)
+        batch = PairBatch(
+            source=from_numpy(self._source_ids(self._source, rows, lengths)),
+            source_lengths=from_numpy(lengths),
+            left_pad_source=layout.left_pad_source,
+            left_pad_target=layout.left_pad_target,
+        )
+        if layout.pack:
+            batch.source_packing = Packing.of(lengths, layout.position_offset)
+        if layout.copy:
+            ids = self._source_ids(self._copy.source, rows, lengths)
+            batch.source_extended = from_numpy(ids)
+            batch.extra_text = self._copy.extra_words(rows, ids)
+            batch.extended_size = len(self._copy.vocab) + int(batch.extra_text.counts.max())
+        if self._target is not None:
+            self._add_target(batch, self._target, rows)
+        if self.data.raw_text:
+            index = rows if self.view.rows is None else self.view.rows[rows]
+            batch.source_text = self.corpus.text("source", index)
+            batch.target_text = None if self._target is None else self.corpus.text("target", index)
+        return batch
+
+    def _source_ids(self, column: Encoded, rows: Ints, lengths: Ints) -> Array:
+        start, end, left = (
+            self.layout.source_start,
+            self.layout.source_end,
+            self.layout.left_pad_source,
+        )
+        if self.layout.pack:
+            ids = column.packed(rows, lengths, start=start, end=end)
+        else:
+            ids = column.padded(rows, lengths, start=start, end=end, left=left)
+        if not self._markers:
+            blank = column.rows.lengths.take(rows) == 0
+            cells = lengths.cumsum()[blank] - 1 if self.layout.pack else (blank, -1 if left else 0)
+            ids[cells] = column.vocab.unk_id
+        return ids
+
+    def _add_target(self, batch: PairBatch, column: Encoded, rows: Ints) -> None:
+        vocab, left = column.vocab, self.layout.left_pad_target
+        lengths = self.lengths["target"].take(rows).astype(np.int64)
+        if self.layout.pack:
+            ids = column.packed(rows, lengths, end=True)
+            batch.target_packing = Packing.of(lengths, self.layout.position_offset)
+        else:
+            ids = column.padded(rows, lengths, end=True, left=left)
+        first = vocab.end_id if self.layout.end_first else vocab.start_id
+        inputs = shifted(ids, lengths, first, vocab.pad_id, left)
+        if batch.extra_text is not None:
+            np.putmask(inputs, inputs >= len(vocab), vocab.unk_id)
+            # A word that truncation took from the source can no longer be copied.
+            np.putmask(ids, ids >= len(vocab) + batch.extra_text.counts[:, None], vocab.unk_id)
+        batch.target_in, batch.target_out = from_numpy(inputs), from_numpy(ids)
+        batch.target_lengths = from_numpy(lengths)
+
+    # On first use, because a checkpoint's vocabularies arrive only after `setup`.
+
+    @cached_property
+    def _source(self) -> Encoded:
+        return self.view.source.encoded(self.data.source_vocab)
+
+    @cached_property
+    def _target(self) -> Encoded | None:
+        if self.layout.copy:
+            return self._copy.target
+        target = self.view.target
+        return None if target is None else target.encoded(self.data.target_vocab)
+
+    @cached_property
+    def _copy(self) -> CopyIds:
+        view = self.view
+        return CopyIds(self.corpus, view.source, view.target, self.data.target_vocab, view.recipe)

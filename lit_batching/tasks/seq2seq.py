@@ -1,0 +1,83 @@
+"""Translation, and any other task with line-aligned sources and targets."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from lit_batching.errors import DataError, check_choice
+from lit_batching.formats import parallel
+from lit_batching.formats.databin import DataBin
+from lit_batching.formats.reader import Reader
+from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.examples import Examples, Limits
+from lit_batching.loading.options import SPLITS
+from lit_batching.loading.text_datamodule import TextDataModule
+from lit_batching.loading.text_options import Location
+from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs import PairLayout, Pairs
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Seq2SeqDataModule(TextDataModule[PairBatch]):
+    """Reads line-aligned text, plain or compressed, and fairseq's data-bin."""
+
+    CHECKPOINTED = ("decoder_start", "source_end", "copy", "position_offset")
+
+    copy: bool = False
+    """Whether batches carry extended ids, so that a model can copy unknown source words."""
+    pack: bool = False
+    """Whether to concatenate examples, with no padding."""
+    position_offset: int = 0
+    """The position of a packed example's first token."""
+    left_pad_source: bool = False
+    left_pad_target: bool = False
+    decoder_start: str = "start"
+    """The marker that opens `target_in`: `start`, or `end` as in fairseq."""
+    source_end: bool = True
+    """Whether sources close with the end marker."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("decoder_start", self.decoder_start, ("start", "end"))
+        if self.pack and (self.copy or self.left_pad_source or self.left_pad_target):
+            raise DataError("`copy` and left padding need padded batches. Leave `pack` off.")
+
+    def in_folder(self, folder: Path, split: str) -> list[Reader]:
+        return self._readers(parallel.in_folder(folder, split, self._languages), split)
+
+    def at(self, location: Location, split: str) -> list[Reader]:
+        return self._readers(parallel.at(location, self._languages), split)
+
+    def vocab_beside_data(self, name: str) -> Path | None:
+        """fairseq's `dict.<language>.txt`. Beside raw text, options for building one win."""
+        corpus = next((found for split in SPLITS if (found := self.input(split)) is not None), None)
+        if corpus is None:
+            return None
+        reader = next((r for r in corpus.readers if name in r.names), corpus.readers[0])
+        language = getattr(self, name)
+        path = parallel.dictionary_of(reader.files[0], None if name in reader.names else language)
+        building = self.vocab_size or self.min_count > 1 or self.share_vocab
+        return path if isinstance(reader, DataBin) or (path.is_file() and not building) else None
+
+    def examples(self, corpus: Corpus, limits: Limits) -> Examples[PairBatch]:
+        layout = PairLayout(
+            source_end=self.source_end,
+            end_first=self.decoder_start == "end",
+            left_pad_source=self.left_pad_source,
+            left_pad_target=self.left_pad_target,
+            copy=self.copy,
+            pack=self.pack,
+            position_offset=self.position_offset,
+        )
+        return Pairs(self, corpus, limits, layout).examples()
+
+    def _languages(self, files: list[Path]) -> parallel.Pair:
+        self.source, self.target = pair = parallel.language_pair(files, self.source, self.target)
+        return pair
+
+    def _readers(self, sides: parallel.Sides, split: str) -> list[Reader]:
+        if sides and "target" not in sides and split in ("train", "val"):
+            raise DataError(
+                f"{sides['source'][0]} has no target file, which the {split} split needs. Check "
+                "`source` and `target`, and give a prefix or {source: FILE, target: FILE}."
+            )
+        return [parallel.reader(side, files, self.encoding) for side, files in sides.items()]

@@ -1,0 +1,125 @@
+"""Small corpora, Trainers and processes for the tests."""
+
+import json
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import lightning as L
+import torch
+
+ROOT = Path(__file__).resolve().parents[1]
+QUIET = {
+    "accelerator": "cpu",
+    "logger": False,
+    "enable_checkpointing": False,
+    "enable_progress_bar": False,
+    "enable_model_summary": False,
+    "num_sanity_val_steps": 0,
+}
+
+
+def write_lines(path, lines):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes("".join(f"{line}\n" for line in lines).encode())
+    return path
+
+
+def write_pairs(folder, split, pairs, suffixes=("src", "tgt")):
+    for side, suffix in enumerate(suffixes):
+        write_lines(folder / f"{split}.{suffix}", [pair[side] for pair in pairs])
+    return folder
+
+
+def sentence(rng, longest=12, words=30):
+    return " ".join(f"w{rng.randrange(words)}" for _ in range(rng.randint(1, longest)))
+
+
+def random_pairs(count, seed=0, **options):
+    rng = random.Random(seed)
+    return [(sentence(rng, **options), sentence(rng, **options)) for _ in range(count)]
+
+
+def write_corpus(folder, train=120, valid=23, test=17):
+    for seed, (split, count) in enumerate({"train": train, "valid": valid, "test": test}.items()):
+        write_pairs(folder, split, random_pairs(count, seed))
+    return folder
+
+
+def indices(batches):
+    return [batch.index.tolist() for batch in batches]
+
+
+def flat(lists):
+    return [item for items in lists for item in items]
+
+
+def trainer(**options):
+    return L.Trainer(**{**QUIET, **options})
+
+
+class Probe(L.LightningModule):
+    """A user's model for any batch: it records what it sees and draws no random numbers."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.zeros(3, dtype=torch.float64))
+        self.seen, self.validations = [], []
+
+    def summed_loss(self, batch):
+        wanted = (batch.index[:, None] * torch.tensor([1, 2, 3], device=self.device)).double().sin()
+        return (self.weight - wanted).square().sum()
+
+    def training_step(self, batch, batch_idx):
+        self.seen.append((self.current_epoch, batch.index.tolist()))
+        return self.summed_loss(batch) * batch.loss_scale
+
+    def validation_step(self, batch, batch_idx):
+        pass
+
+    def on_validation_end(self):
+        self.validations.append(len(self.seen))
+
+    def configure_optimizers(self):
+        assert (
+            self.trainer.estimated_stepping_batches
+        )  # reading it makes Lightning skip loader state
+        return torch.optim.SGD(self.parameters(), lr=0.1, momentum=0.9)
+
+
+class SaveEverywhere(L.Callback):
+    """Saves a checkpoint from every hook that users save from. Each notes the steps before it."""
+
+    def __init__(self, folder, hooks=("batch", "validation", "epoch")):
+        self.folder, self.hooks, self.saved = folder, hooks, []
+
+    def save(self, trainer, module, hook):
+        if hook in self.hooks:
+            path = self.folder / f"{hook}-{len(module.seen)}.ckpt"
+            trainer.save_checkpoint(path, weights_only=False)
+            self.saved.append((path, len(module.seen)))
+
+    def on_train_batch_end(self, trainer, module, *_):
+        self.save(trainer, module, "batch")
+
+    def on_validation_end(self, trainer, module):
+        self.save(trainer, module, "validation")
+
+    def on_train_epoch_end(self, trainer, module):
+        self.save(trainer, module, "epoch")
+
+
+def python(*arguments, cwd=ROOT, check=True, timeout=200):
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=cwd, capture_output=True, text=True, timeout=timeout)
+    assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-5000:]
+    return done
+
+
+def train_py(folder, *overrides, check=True):
+    """Runs `train.py` with its results in `folder`. Returns the process and the metrics."""
+    quiet = ["trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
+    done = python(ROOT / "train.py", f"hydra.run.dir={folder}", *quiet, *overrides, check=check)
+    file = folder / "metrics.json"
+    return done, json.loads(file.read_text()) if file.exists() else None
