@@ -1,0 +1,26 @@
+defaults:
+  - model: transformer
+  - data: seq2seq
+  - trainer: default
+  - _self_
+  - experiment: null
+
+stage: fit # or test, predict
+seed: 0
+ckpt_path: null # resume from, test or predict with this checkpoint
+init_from: null # take this checkpoint's weights and vocabularies, but no progress
+tokens_per_update: null # sets the accumulation, given data.max_tokens and the devices
+monitor: val/loss # chooses the best checkpoint, and is what a sweeper optimises
+monitor_mode: min
+
+data:
+  seed: ${seed}
+  predict_order: tight # the writer restores the input's order
+
+hydra:
+  job:
+    name: train
+  job_logging:
+    formatters:
+      simple:
+        format: "%(message)s"

@@ -1,0 +1,7 @@
+# Two ranks without a GPU, to try a distributed run.
+defaults:
+  - default
+  - _self_
+
+accelerator: cpu
+devices: 2

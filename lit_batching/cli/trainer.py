@@ -1,0 +1,88 @@
+"""The Trainer of a job: its callbacks, its accumulation, and a strategy that suits the launcher."""
+
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from hydra.utils import instantiate
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.loggers import CSVLogger
+
+from lit_batching.cli.checkpoints import KeepRun, Run
+from lit_batching.errors import DataError, check_whole
+from lit_batching.loading.results import PredictionWriter
+from lit_batching.loading.text_datamodule import TextDataModule
+
+
+def make_trainer(run: Run, data: TextDataModule[Any], folder: Path) -> Trainer:
+    config = run.config
+    partial = instantiate(config.trainer, _partial_=True, _convert_="all")
+    given = partial.keywords
+
+    def build(**overrides: Any) -> Trainer:
+        logger = (
+            CSVLogger(folder, name="", version="logs")
+            if given["logger"] is None
+            else given["logger"]
+        )
+        try:
+            trainer: Trainer = partial(
+                default_root_dir=given["default_root_dir"] or folder,
+                logger=logger,
+                callbacks=[*(given["callbacks"] or []), *_callbacks(run, data, folder)],
+                **overrides,
+            )
+        except (MisconfigurationException, ValueError) as error:
+            raise DataError(f"trainer: {error}") from error
+        return trainer
+
+    trainer = build()
+    if _needs_spawn(trainer, given["strategy"]):
+        trainer = build(strategy="ddp_spawn")
+    if config.tokens_per_update is not None:
+        if data.budget is None or trainer.accumulate_grad_batches > 1:
+            raise DataError(
+                "tokens_per_update derives the accumulation from data.max_tokens. "
+                "Set that, and leave trainer.accumulate_grad_batches out."
+            )
+        tokens = check_whole("tokens_per_update", config.tokens_per_update)
+        trainer.accumulate_grad_batches = max(1, round(tokens / data.budget / trainer.world_size))
+    return trainer
+
+
+def _callbacks(run: Run, data: TextDataModule[Any], folder: Path) -> list[Callback]:
+    config, checkpoints = run.config, folder / "checkpoints"
+    callbacks = [
+        KeepRun(run.record(), checkpoints / "last.ckpt"),
+        PredictionWriter(folder / "predictions.txt"),
+    ]
+    if config.trainer.enable_checkpointing is False or config.stage != "fit":
+        return callbacks
+    if data.input("val") is not None and config.trainer.limit_val_batches != 0:
+        best = {"monitor": config.monitor, "mode": config.monitor_mode}
+        callbacks.append(ModelCheckpoint(checkpoints, "best", enable_version_counter=False, **best))
+    return [*callbacks, ModelCheckpoint(checkpoints, "last", enable_version_counter=False)]
+
+
+def _needs_spawn(trainer: Trainer, strategy: object) -> bool:
+    """Under `ddp`, each extra rank would run the whole sweep again by itself."""
+    hydra = HydraConfig.get()
+    environment = getattr(trainer.strategy, "cluster_environment", None)
+    if hydra.mode != RunMode.MULTIRUN or trainer.world_size == 1 or environment is None:
+        return False
+    if environment.creates_processes_externally:
+        return False
+    if "joblib" in hydra.launcher._target_.lower():
+        raise DataError(
+            "The joblib launcher cannot start several ranks in its workers. Use trainer.devices=1 "
+            "with it, or the default launcher with trainer.strategy=ddp_spawn."
+        )
+    if strategy != "auto" and not any(way in str(strategy) for way in ("spawn", "fork")):
+        raise DataError(
+            f"trainer.strategy={strategy} would run the whole sweep again on each rank. "
+            "Use trainer.strategy=ddp_spawn."
+        )
+    return strategy == "auto"

@@ -1,0 +1,81 @@
+"""Attention within the examples of a packed batch, at a cost that follows their lengths."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.attention.varlen import varlen_attn
+
+from lit_batching.arrays import Ints, ranges
+from lit_batching.loading.packing import Packing
+from lit_batching.models.attention import Attend, padded
+
+
+def packed(queries: Packing, keys: Packing, causal: bool) -> Attend:
+    regrouping = cache(lambda: Regrouping(queries.cu_seqlens, keys.cu_seqlens, causal))
+
+    def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        if not (q.is_cuda and q.dtype in (torch.float16, torch.bfloat16)):  # no flash kernel
+            return regrouping()(q, k, v)
+        bounds = queries.cu_seqlens, keys.cu_seqlens, queries.max_length, keys.max_length
+        mixed = varlen_attn(q, k, v, *bounds, window_size=(-1, 0 if causal else -1))
+        assert isinstance(mixed, Tensor)
+        return mixed
+
+    return attend
+
+
+@dataclass(frozen=True)
+class Group:
+    """Examples of a similar length, as (rows, width) places in the packed tensors."""
+
+    queries: Tensor
+    keys: Tensor
+    attend: Attend
+
+
+class Regrouping:
+    """Pads examples in a few groups of similar length, attends, and packs the result again."""
+
+    def __init__(self, query_offsets: Tensor, key_offsets: Tensor, causal: bool) -> None:
+        device = query_offsets.device
+        q_offsets, k_offsets = query_offsets.cpu().numpy(), key_offsets.cpu().numpy()
+        q_lengths, k_lengths = np.diff(q_offsets), np.diff(k_offsets)
+        octaves = np.log2(np.maximum(q_lengths, k_lengths).clip(min=8)).round()
+        self.groups = []
+        places, cells = np.zeros(q_offsets[-1], np.int64), 0
+        for octave in np.unique(octaves[q_lengths > 0]):
+            rows = np.flatnonzero((octaves == octave) & (q_lengths > 0))
+            q, _ = _rectangle(q_offsets[rows], q_lengths[rows], device)
+            k, padding = _rectangle(k_offsets[rows], k_lengths[rows], device)
+            self.groups.append(Group(q, k, padded(None if causal else padding, causal)))
+            starts = cells + np.arange(len(rows)) * q.shape[1]
+            places[ranges(q_offsets[rows], q_lengths[rows])] = ranges(starts, q_lengths[rows])
+            cells += q.numel()
+        self.places = torch.from_numpy(places).to(device)
+
+    def __call__(self, q: Tensor, k: Tensor, v: Tensor) -> Tensor:
+        queries, keys = [g.queries for g in self.groups], [g.keys for g in self.groups]
+        inputs = zip(_regroup(q, queries), _regroup(k, keys), _regroup(v, keys), strict=True)
+        mixed = [g.attend(*qkv).flatten(0, 1) for g, qkv in zip(self.groups, inputs, strict=True)]
+        filler = (0, len(q) - len(self.places))
+        return torch.cat(mixed).index_select(0, torch.nn.functional.pad(self.places, filler))
+
+
+def _rectangle(starts: Ints, lengths: Ints, device: torch.device) -> tuple[Tensor, Tensor]:
+    columns = np.arange(lengths.max())
+    places = starts[:, None] + np.minimum(columns, lengths[:, None] - 1)
+    padding = columns >= lengths[:, None]
+    return torch.from_numpy(places).to(device), torch.from_numpy(padding).to(device)
+
+
+def _regroup(states: Tensor, groups: list[Tensor]) -> list[Tensor]:
+    """One gather for all groups, since the gradient of each gather is as large as `states`."""
+    parts = states.index_select(0, torch.cat([group.flatten() for group in groups]))
+    sizes = [group.numel() for group in groups]
+    return [
+        p.view(*g.shape, *p.shape[1:])
+        for p, g in zip(torch.split(parts, sizes), groups, strict=True)
+    ]

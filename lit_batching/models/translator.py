@@ -1,0 +1,99 @@
+"""The reference LightningModule for pair tasks."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from lit_batching.loading.results import gather_by_index
+from lit_batching.models.base import ReferenceModel
+from lit_batching.models.encoder_decoder import CachedDecoder, EncoderDecoder, Source
+from lit_batching.models.layout import Layout
+from lit_batching.models.scores import bleu, join_pieces
+from lit_batching.models.search import beam_search
+from lit_batching.tasks.pair_batches import PairBatch
+
+
+class Translator(ReferenceModel):
+    """An output has at most `length_ratio` x its source's length + `length_margin` tokens."""
+
+    def __init__(
+        self,
+        vocab_sizes: Mapping[str, int],
+        layers: int = 2,
+        width: int = 128,
+        heads: int = 4,
+        feed_forward: int = 256,
+        dropout: float = 0.1,
+        share_embeddings: bool = False,
+        copy: bool = False,
+        label_smoothing: float = 0.1,
+        learning_rate: float = 3e-3,
+        warmup_steps: int = 200,
+        beam: int = 1,
+        length_ratio: float = 2.0,
+        length_margin: int = 10,
+        bleu_tokenize: str = "13a",
+        bleu_lowercase: bool = False,
+    ) -> None:
+        super().__init__(learning_rate, warmup_steps)
+        self.save_hyperparameters()
+        self.network = EncoderDecoder(
+            vocab_sizes["source"],
+            vocab_sizes["target"],
+            layers=layers,
+            width=width,
+            heads=heads,
+            feed_forward=feed_forward,
+            dropout=dropout,
+            share_embeddings=share_embeddings,
+            copy=copy,
+        )
+        self._hypotheses: dict[int, str] = {}
+
+    def summed_loss(self, batch: PairBatch) -> Tensor:
+        padding = batch.target_mask
+        assert padding is not None
+        layout = Layout(padding, batch.target_packing, batch.left_pad_target)
+        smoothing = self.hparams["label_smoothing"] if self.training else 0
+        loss: Tensor = self.network(
+            Source.of(batch), batch.target_in, batch.target_out, layout, smoothing
+        )
+        return loss
+
+    def generate(self, batch: PairBatch) -> Tensor:
+        """(B, longest) padded ids."""
+        options, vocab = self.hparams, self.data.target_vocab
+        limits = (batch.source_lengths * options["length_ratio"] + options["length_margin"]).long()
+        first = vocab.end_id if getattr(self.data, "decoder_start", "") == "end" else vocab.start_id
+        decoder = CachedDecoder(self.network, Source.of(batch))
+        return beam_search(decoder, limits.to(self.device), vocab, first, options["beam"])
+
+    def predict_step(self, batch: PairBatch, batch_idx: int) -> list[str]:
+        rows, vocab = self.generate(batch).tolist(), self.data.target_vocab
+        extras = batch.oov_words or [[]] * len(rows)
+        return [join_pieces(vocab.decode(*row)) for row in zip(rows, extras, strict=True)]
+
+    def test_step(self, batch: PairBatch, batch_idx: int) -> Any:
+        hypotheses = self.predict_step(batch, batch_idx)
+        if batch.target_out is not None:
+            super().test_step(batch, batch_idx)
+            self._hypotheses.update(zip(batch.index.tolist(), hypotheses, strict=True))
+        return hypotheses
+
+    def on_test_epoch_end(self) -> None:
+        hypotheses, self._hypotheses = gather_by_index(self._hypotheses), {}
+        if hypotheses:
+            references = self.data.texts("test", "target", list(hypotheses))
+            for name, score in self.scores(list(hypotheses.values()), references).items():
+                self.log(f"test/{name}", score, sync_dist=True, reduce_fx="max")
+
+    def scores(self, hypotheses: list[str], references: list[str]) -> dict[str, float]:
+        options = self.hparams["bleu_tokenize"], self.hparams["bleu_lowercase"]
+        score, signature = bleu(hypotheses, references, *options)
+        if self.trainer.is_global_zero:
+            folder = Path(self.trainer.default_root_dir)
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / "bleu_signature.txt").write_text(signature + "\n")
+        return {"bleu": score}
