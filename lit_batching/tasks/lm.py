@@ -1,0 +1,158 @@
+"""Language modelling: unconditional text, a document a line."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor, from_numpy
+
+from lit_batching.arrays import Ints, offsets_of, ranges
+from lit_batching.errors import DataError
+from lit_batching.formats.documents import document_files, document_reader
+from lit_batching.formats.files import plain_name
+from lit_batching.formats.layout import existing
+from lit_batching.formats.reader import Reader
+from lit_batching.loading.batch import Batch, mask_padding
+from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.encoded import Encoded, shifted
+from lit_batching.loading.examples import Examples, Limits
+from lit_batching.loading.packing import Packing
+from lit_batching.loading.text_datamodule import TextDataModule
+from lit_batching.loading.text_options import Location
+from lit_batching.plan.sizes import Sizes
+from lit_batching.store.ragged import Ragged
+from lit_batching.text.tokenizers import Tokenizer
+from lit_batching.text.vocab import Vocab
+
+
+@dataclass(kw_only=True)
+class LanguageModelBatch(Batch):
+    """Padded, with the shapes below; or packed, with flat ids and a `Packing`."""
+
+    target_in: Tensor
+    """(B, T) start + words. A later part of a split document opens with the word before it."""
+    target_out: Tensor
+    """(B, T) words + end. Only a document's last part has the end."""
+    target_lengths: Tensor
+    target_packing: Packing | None = None
+    target_text: list[str] | None = None
+
+    @property
+    def target_mask(self) -> Tensor:
+        """Shaped like `target_out`, and True at padding."""
+        if self.target_packing:
+            return self.target_packing.filler
+        return mask_padding(self.target_out, self.target_lengths)
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
+    """A document over `max_length` or the budget is split, unless `overlong` says otherwise."""
+
+    CHECKPOINTED = ("position_offset",)
+
+    pack: bool = False
+    """Whether to concatenate documents, with no padding."""
+    position_offset: int = 0
+    """The position of a packed document's first token."""
+
+    @property
+    def source_vocab(self) -> Vocab:
+        return self.target_vocab
+
+    def tokenizers(self) -> dict[str, Tokenizer]:
+        return {"target": self.text_tokenizer}
+
+    def in_folder(self, folder: Path, split: str) -> list[Reader]:
+        return self._readers(document_files(folder, split, self._is_text), split)
+
+    def at(self, location: Location, split: str) -> list[Reader]:
+        if isinstance(location, Mapping):
+            raise DataError(f"A language model has no sides. Give `{split}` as a file or a glob.")
+        return self._readers(existing(location), split)
+
+    def examples(self, corpus: Corpus, limits: Limits) -> Examples[LanguageModelBatch]:
+        asked = self.overlong
+        if asked.get(corpus.split) if isinstance(asked, Mapping) else asked:
+            parts = Parts(self, corpus, limits.get("target"), first_only=True)
+        else:
+            parts = Parts(self, corpus, self._part_size(corpus.split))
+        return Examples(
+            sizes=Sizes({"target": parts.lengths}, flat=("target",) if self.pack else ()),
+            targets=parts.lengths,
+            collate=parts.collate,
+            rows=parts.documents,
+        )
+
+    def _part_size(self, split: str) -> int | None:
+        asked = self.max_length
+        asked = asked.get("target") if isinstance(asked, Mapping) else asked
+        budget = self._length_limit() if split == "train" else self.budget
+        return min(filter(None, (asked, budget)), default=None)
+
+    def _is_text(self, file: Path) -> bool:
+        name = plain_name(file)
+        return name.endswith(f".{self.target}") if self.target else not name.endswith(".src")
+
+    def _readers(self, files: list[Path], split: str) -> list[Reader]:
+        return [document_reader(files, "target", self.encoding, split)] if files else []
+
+
+class Parts:
+    """Documents in parts of at most `size` targets. A document's targets are its words and end."""
+
+    def __init__(
+        self,
+        data: LanguageModelDataModule,
+        corpus: Corpus,
+        size: int | None,
+        first_only: bool = False,
+    ) -> None:
+        self.data, self.corpus, self.tokens = data, corpus, corpus.tokens["target"]
+        self.lengths, self.rows = self.tokens.sizes(markers=1), self.tokens.rows
+        self.documents: Ints | None = None
+        if size and self.lengths.max(initial=0) > size:
+            counts = np.ones_like(self.lengths) if first_only else (self.lengths - 1) // size + 1
+            self.documents = np.repeat(np.arange(len(counts)), counts)
+            done = ranges(0, counts) * size
+            left = self.lengths[self.documents] - done
+            self.lengths = np.minimum(left, size).astype(self.lengths.dtype)
+            self.rows = Ragged(
+                self.rows.values, self.rows.starts[self.documents] + done, self.lengths
+            )
+            self._opens, self._closes = done == 0, left <= size
+
+    def collate(self, rows: Ints) -> LanguageModelBatch:
+        data, column, vocab = self.data, self._column, self._column.vocab
+        lengths = self.lengths.take(rows).astype(np.int64)
+        ids = (column.packed if data.pack else column.padded)(rows, lengths, end=True)
+        inputs = shifted(ids, lengths, vocab.start_id, vocab.pad_id)
+        if self.documents is not None:
+            self._bridge(inputs, ids, rows, lengths)
+        batch = LanguageModelBatch(
+            target_in=from_numpy(inputs),
+            target_out=from_numpy(ids),
+            target_lengths=from_numpy(lengths),
+            target_packing=Packing.of(lengths, data.position_offset) if data.pack else None,
+        )
+        if data.raw_text:
+            index = rows if self.documents is None else self.documents[rows]
+            batch.target_text = self.corpus.text("target", index)
+        return batch
+
+    def _bridge(self, inputs: Ints, ids: Ints, rows: Ints, lengths: Ints) -> None:
+        """Where a document was split, its own words take the place of the markers."""
+        firsts = offsets_of(lengths)[:-1] if ids.ndim == 1 else np.arange(0, ids.size, ids.shape[1])
+        starts, table = self.rows.starts.take(rows), self._column.table
+        later, unfinished = ~self._opens.take(rows), ~self._closes.take(rows)
+        inputs.put(firsts[later], table.take(self.rows.at(starts[later] - 1)))
+        last = lengths[unfinished] - 1
+        ids.put(firsts[unfinished] + last, table.take(self.rows.at(starts[unfinished] + last)))
+
+    @cached_property
+    def _column(self) -> Encoded:
+        """On first use, because a checkpoint's vocabulary arrives only after `setup`."""
+        whole = self.tokens.encoded(self.data.target_vocab)
+        return Encoded(self.rows, whole.table, whole.vocab)
