@@ -3,6 +3,7 @@
 import codecs
 import zlib
 from collections.abc import Iterator
+from itertools import islice
 from lzma import LZMAError
 from pathlib import Path
 
@@ -37,21 +38,14 @@ def byte_blocks(path: Path) -> Iterator[bytes]:
             raise DataError(f"{path} cannot be read ({error}). Copy it again.") from error
 
 
-def text_blocks(path: Path, encoding: str) -> Iterator[str]:
-    """Whole lines, each ending in LF. Only LF and CRLF end a line, and a BOM is not text."""
+def decoded_blocks(path: Path, encoding: str) -> Iterator[str]:
+    """The text, cut anywhere. A BOM is not text."""
     is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    lines, rest = 0, ""
+    lines = 0
     try:
         for text in codecs.iterdecode(byte_blocks(path), "utf-8-sig" if is_utf8 else encoding):
-            whole, newline, rest = (rest + text).rpartition("\n")
-            if len(rest) > MAX_LINE_CHARACTERS:
-                raise DataError(
-                    f"{path}, line {lines + 1}: over {MAX_LINE_CHARACTERS:,} characters long. "
-                    "Check that the file is text, with lines that end in LF or CRLF."
-                )
-            if block := whole + newline:
-                lines += block.count("\n")
-                yield block.replace("\r\n", "\n") if "\r" in block else block
+            lines += text.count("\n")
+            yield text
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             lines += error.object[: error.start].decode(encoding, "replace").count("\n")
@@ -59,5 +53,20 @@ def text_blocks(path: Path, encoding: str) -> Iterator[str]:
             f"{path}, line {lines + 1}: not valid {encoding}. Save the file as UTF-8, "
             "or name its encoding, such as encoding=latin-1 or encoding=utf-16."
         ) from error
+
+
+def text_blocks(path: Path, encoding: str) -> Iterator[str]:
+    """Whole lines, each ending in LF. Only LF and CRLF end a line."""
+    rest = ""
+    for number, text in enumerate(decoded_blocks(path, encoding)):
+        whole, newline, rest = (rest + text).rpartition("\n")
+        if len(rest) > MAX_LINE_CHARACTERS:
+            lines = sum(seen.count("\n") for seen in islice(decoded_blocks(path, encoding), number))
+            raise DataError(
+                f"{path}, line {lines + 1}: over {MAX_LINE_CHARACTERS:,} characters long. "
+                "Check that the file is text, with lines that end in LF or CRLF."
+            )
+        if block := whole + newline:
+            yield block.replace("\r\n", "\n") if "\r" in block else block
     if rest:
         yield rest + "\n"

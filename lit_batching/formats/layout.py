@@ -15,8 +15,12 @@ SPLIT_WORDS = {"train": "training|train", "val": "validation|valid|val|dev", "te
 
 def split_files(folder: Path, split: str) -> list[Path]:
     """Files with names such as `valid.de`, `test_2016_flickr.de` and `train2.de-en.de.bin`."""
-    pattern = re.compile(rf"(?:{SPLIT_WORDS[split]})(?![^\W\d_])", re.IGNORECASE)
-    return [file for file in files_in(folder) if pattern.match(file.name)]
+    return [file for file in files_in(folder) if names_split(file.name, split)]
+
+
+def names_split(name: str, *splits: str) -> bool:
+    words = "|".join(SPLIT_WORDS[split] for split in splits if split in SPLIT_WORDS)
+    return bool(words and re.match(rf"(?:{words})(?![^\W\d_])", name, re.IGNORECASE))
 
 
 def files_in(folder: Path) -> list[Path]:
@@ -42,7 +46,7 @@ def in_order(files: Iterable[Path]) -> list[Path]:
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 
-def one_candidate(split: str, folder: Path, names: Sequence[str]) -> list[str]:
+def one_candidate(split: str, folder: PathLike, names: Sequence[str]) -> list[str]:
     """`names` in order, if they are one name or the consecutively numbered shards of one."""
     numbered = re.compile(rf"({SPLIT_WORDS[split]})(?:[._-]?(\d+))?(.*)", re.IGNORECASE)
     parts = [match for name in names if (match := numbered.fullmatch(name))]

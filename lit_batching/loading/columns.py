@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from lit_batching.ahead import map_ahead
 from lit_batching.arrays import Array, Ints, offsets_of
+from lit_batching.errors import DataError
+from lit_batching.formats.cells import is_list
 from lit_batching.formats.databin import DataBin
 from lit_batching.formats.reader import Block, Reader
 from lit_batching.formats.strings import from_bytes, to_bytes
@@ -53,13 +55,10 @@ def load_text(reader: Reader, name: str, cache: Cache) -> pa.Array:
     position = reader.names.index(name)
 
     def build() -> Blocks:
-        for file in reader.files:
-            for block in reader.blocks(file):
-                column = block.columns[position]
-                if _is_list(column):
-                    yield {"lists": column.value_lengths().to_numpy().astype(np.int32)}
-                    column = column.flatten()
-                yield {"text": _ragged(column)}
+        for _, block in _numbered_blocks(reader):
+            if is_list(column := block.columns[position]):
+                yield {"lists": column.value_lengths().to_numpy().astype(np.int32)}
+            yield {"text": _ragged(_texts(column))}
 
     entry = cache.entry(("text", reader, position), reader.inputs, build)
     text = _strings(entry, "text")
@@ -68,30 +67,46 @@ def load_text(reader: Reader, name: str, cache: Cache) -> pa.Array:
     return text
 
 
-def _encode(reader: Reader, tokenizers: list[Tokenizer | None]) -> Blocks:
-    def blocks() -> Iterator[tuple[int, Block]]:
-        for number, file in enumerate(reader.files):
-            yield from ((number, block) for block in reader.blocks(file))
+def _numbered_blocks(reader: Reader) -> Iterator[tuple[int, Block]]:
+    """The blocks that have rows, with their shards' numbers; or else one empty block."""
+    lists = None
+    for number, file in enumerate(reader.files):
+        for block in reader.blocks(file):
+            if not len(block.lines):
+                continue
+            found = [is_list(column) for column in block.columns]
+            if (lists := lists or found) != found:
+                raise DataError(
+                    f"{file}, line {block.lines[0]}: lists are mixed with text in one column. "
+                    "Make its cells all text, or all lists."
+                )
+            yield number, block
+    if lists is None:
+        yield number, block
 
+
+def _encode(reader: Reader, tokenizers: list[Tokenizer | None]) -> Blocks:
     def tokenize(item: tuple[int, Block]) -> tuple[int, Block, dict[int, Pieces]]:
         number, block = item
-        texts = [column.flatten() if _is_list(column) else column for column in block.columns]
-        return number, block, {i: split(texts[i]) for i, split in enumerate(tokenizers) if split}
+        pieces = {i: cut(_texts(block.columns[i])) for i, cut in enumerate(tokenizers) if cut}
+        return number, block, pieces
 
     lexicons: dict[int, Lexicon] = defaultdict(Lexicon)
     file_rows = np.zeros(len(reader.files), np.int64)
-    for number, block, pieces in map_ahead(tokenize, blocks(), ahead=THREADS, threads=THREADS):
+    blocks = _numbered_blocks(reader)
+    for number, block, pieces in map_ahead(tokenize, blocks, ahead=THREADS, threads=THREADS):
         file_rows[number] += len(block.lines)
         for i, column in enumerate(block.columns):
             if i in pieces:
                 lengths = pieces[i].lengths
-                if _is_list(column):
+                if is_list(column):
                     counts = column.value_lengths().to_numpy()
                     yield {f"{i}.sentences": Ragged.from_lengths(lengths.astype(np.int32), counts)}
                     lengths = np.diff(offsets_of(lengths)[offsets_of(counts)])
                 yield {f"{i}.tokens": Ragged.from_lengths(lexicons[i].add(pieces[i]), lengths)}
-            elif _is_list(column) and pa.types.is_integer(column.type.value_type):
-                values, counts = column.flatten().to_numpy(), column.value_lengths().to_numpy()
+            elif is_list(column) and _may_be_numbers(values := column.flatten()):
+                values = (values if len(values) else pa.array([], pa.int64())).to_numpy()
+                counts = column.value_lengths().to_numpy()
                 yield {f"{i}.numbers": Ragged.from_lengths(values, counts)}
     for i, lexicon in lexicons.items():
         yield {f"{i}.words": _ragged(lexicon.words), f"{i}.counts": lexicon.counts}
@@ -118,8 +133,13 @@ def _load_in_place(reader: DataBin, cache: Cache) -> Columns:
     return Columns({reader.names[0]: Tokens(rows, words, uncounted)}, {}, index["file_rows"])
 
 
-def _is_list(column: pa.Array) -> bool:
-    return bool(pa.types.is_list(column.type) or pa.types.is_large_list(column.type))
+def _may_be_numbers(values: pa.Array) -> bool:
+    return bool(pa.types.is_integer(values.type) or pa.types.is_null(values.type))
+
+
+def _texts(column: pa.Array) -> pa.Array:
+    values = column.flatten() if is_list(column) else column
+    return values.cast(pa.string()) if _may_be_numbers(values) else values
 
 
 def _ragged(strings: pa.Array) -> Ragged:

@@ -1,8 +1,9 @@
 """The base of the DataModules that read text files: locations, carving and vocabularies."""
 
+import os
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,12 +12,15 @@ import pyarrow as pa
 
 from lit_batching.arrays import Array
 from lit_batching.errors import DataError, check_choice
-from lit_batching.formats.layout import PathLike, files_in
+from lit_batching.formats.cells import Column
+from lit_batching.formats.layout import PathLike, files_in, names_split, one_candidate
 from lit_batching.formats.reader import Reader
+from lit_batching.formats.tables import Table
 from lit_batching.loading.carve import carve, row_hashes
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import B_co
+from lit_batching.loading.locations import FileCache, HuggingFaceDataset, localize
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_options import Location, TextOptions
 from lit_batching.store.cache import Cache, digest
@@ -53,6 +57,21 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
         """A vocabulary file that the format keeps with its data."""
         return None
 
+    def table(
+        self,
+        files: Sequence[Path],
+        columns: Mapping[str, Column],
+        optional: Collection[str] = (),
+        join_lists: bool = False,
+    ) -> list[Reader]:
+        """The readers of a table's shards, less the `optional` names whose columns it lacks."""
+        if not files:
+            return []
+        options = self.encoding, self.delimiter, self.quoting, self.skip_rows, join_lists
+        table = Table(tuple(files), tuple(columns), tuple(columns.values()), *options)
+        kept = {name: c for name, c in columns.items() if name not in optional or table.has(c)}
+        return [replace(table, names=tuple(kept), columns=tuple(kept.values()))]
+
     def groups(self, corpus: Corpus) -> Array:
         """Rows with equal values here are never carved apart. By default, equal sources."""
         rows = next(iter(corpus.tokens.values())).rows
@@ -83,6 +102,24 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
         rows = index.tolist() if hasattr(index, "tolist") else index
         return corpus.text(column, np.array(rows, np.int64))
 
+    def local(self, location: Any) -> Path:
+        """The file, folder, glob or prefix on this machine that stands for a location."""
+        return localize(location, FileCache(self.cache_dir), (self.source, self.target))
+
+    def readers(self, split: str) -> list[Reader]:
+        location = getattr(self, split)
+        if location is None and isinstance(self.path, Mapping):
+            names = [name for name in self.path if names_split(name, split)]
+            chosen = one_candidate(split, "`path`", names)
+            location = self.path[chosen[0]] if chosen else None
+        elif location is None and self.path is not None:
+            if (path := self.local(self.path)).is_dir():
+                return self.in_folder(path, split)
+            location = path if split == "train" else None
+        if isinstance(location, Mapping) and not isinstance(location, HuggingFaceDataset):
+            return self.at({side: self.local(file) for side, file in location.items()}, split)
+        return [] if location is None else self.at(self.local(location), split)
+
     def read(self, split: str) -> Corpus | None:
         if split == "predict" and self.predict is None:
             test = self.input("test")
@@ -110,9 +147,9 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
             return DataError(
                 "No data was given. Set `path`, or `train`, `val`, `test` or `predict`."
             )
-        if self.path is None:
+        if not isinstance(self.path, str | os.PathLike):
             return super().missing(name)
-        if not (folder := Path(self.path).expanduser()).is_dir():
+        if not (folder := self.local(self.path)).is_dir():
             return DataError(f"There is no {name} split, as {folder} is no folder. Set `{name}`.")
         found = ", ".join(file.name for file in files_in(folder)[:8]) or "no file"
         return DataError(
@@ -145,14 +182,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
         return {name: getattr(self, name) for name in self.CHECKPOINTED}
 
     def _corpus(self, split: str) -> Corpus | None:
-        location = getattr(self, split)
-        path = None if self.path is None else Path(self.path).expanduser()
-        if location is not None:
-            readers = self.at(location, split)
-        elif path and path.is_dir():
-            readers = self.in_folder(path, split)
-        else:
-            readers = self.at(path, split) if path and split == "train" else []
+        readers = self.readers(split)
         return Corpus(split, readers, self.tokenizers(), Cache(self.cache_dir)) if readers else None
 
     def _make_vocabs(self) -> dict[str, Vocab]:

@@ -1,35 +1,46 @@
 """The arguments of the DataModules that read text files."""
 
 import codecs
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
-from lit_batching.errors import DataError, check_whole
+from lit_batching.errors import DataError, check_choice, check_whole
 from lit_batching.formats.layout import PathLike
+from lit_batching.loading.locations import InMemory
 from lit_batching.loading.options import BatchingOptions
 from lit_batching.text.vocab import SPELLINGS, Vocab
 
 Location = PathLike | Mapping[str, PathLike]
+"""What a task is given: local files."""
+AnyLocation: TypeAlias = Location | InMemory
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextOptions(BatchingOptions):
-    path: PathLike | None = field(default=None, compare=False)
-    """A folder in the task's usual layout, or one unsplit corpus."""
-    train: Location | None = field(default=None, compare=False)
-    """A file, a glob, a prefix, or `{source: FILE, target: FILE}`. So are the next three."""
-    val: Location | None = field(default=None, compare=False)
-    test: Location | None = field(default=None, compare=False)
-    predict: Location | None = field(default=None, compare=False)
+    path: PathLike | InMemory | None = field(default=None, compare=False)
+    """A folder or zip in the task's usual layout, a `DatasetDict`, or one unsplit corpus."""
+    train: AnyLocation | None = field(default=None, compare=False)
+    """A file, glob, prefix, table or `{source: FILE, target: FILE}`. So are the next three."""
+    val: AnyLocation | None = field(default=None, compare=False)
+    test: AnyLocation | None = field(default=None, compare=False)
+    predict: AnyLocation | None = field(default=None, compare=False)
     """The test split by default."""
     source: str | None = None
-    """A language suffix or a column name. So is `target`."""
+    """A language suffix, or a column's name or number. So is `target`."""
     target: str | None = None
     val_size: float | None = None
     """Examples, or if below 1 the share, to carve from training data. So is `test_size`."""
     test_size: float | None = None
     split_seed: int = 0
     encoding: str = field(default="utf-8", compare=False)
+    delimiter: str | None = None
+    """Between a table's cells. By default a comma in `.csv`, and otherwise a tab."""
+    quoting: bool | None = None
+    """Whether quotes enclose cells, as spreadsheets write them. By default, only in `.csv`."""
+    skip_rows: int = 0
+    """Lines above a CSV or TSV file's header."""
     tokenizer: str = "whitespace"
     """`whitespace` or `characters`."""
     lowercase: bool = False
@@ -51,6 +62,14 @@ class TextOptions(BatchingOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        # Column numbers become text, so that column 0 is never mistaken for no column.
+        self.source, self.target = (
+            None if c is None else str(c) for c in (self.source, self.target)
+        )
+        self.delimiter = "\t" if self.delimiter in ("\\t", "tab") else self.delimiter
+        if self.delimiter is not None and not re.fullmatch(r"[\t !#-~]", str(self.delimiter)):
+            raise DataError(f"delimiter must be one ASCII character, not {self.delimiter!r}.")
+        check_choice("quoting", self.quoting, (None, True, False))
         if self.vocab_size is not None:
             check_whole("vocab_size", self.vocab_size, len(SPELLINGS))
         for split, size in self.carved.items():

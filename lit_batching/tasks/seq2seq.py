@@ -1,12 +1,17 @@
 """Translation, and any other task with line-aligned sources and targets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from lit_batching.errors import DataError, check_choice
 from lit_batching.formats import parallel
+from lit_batching.formats.cells import is_number
 from lit_batching.formats.databin import DataBin
+from lit_batching.formats.files import plain_name
+from lit_batching.formats.layout import expand, find_split, one_candidate, split_files
 from lit_batching.formats.reader import Reader
+from lit_batching.formats.tables import Table, is_table
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import SPLITS
@@ -18,7 +23,7 @@ from lit_batching.tasks.pairs import PairLayout, Pairs
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Seq2SeqDataModule(TextDataModule[PairBatch]):
-    """Reads line-aligned text, plain or compressed, and fairseq's data-bin."""
+    """Reads line-aligned text, plain or compressed, tables, and fairseq's data-bin."""
 
     CHECKPOINTED = ("decoder_start", "source_end", "copy", "position_offset")
 
@@ -42,15 +47,22 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
             raise DataError("`copy` and left padding need padded batches. Leave `pack` off.")
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
-        return self._readers(parallel.in_folder(folder, split, self._languages), split)
+        if not (tables := find_split(folder, split, self._is_table)):
+            return self._readers(parallel.in_folder(folder, split, self._languages), split)
+        if lines := [f for f in split_files(folder, split) if self._is_source_text(f)]:
+            one_candidate(split, folder, [tables[0].name, lines[0].name])
+        return self._table(tables, split)
 
     def at(self, location: Location, split: str) -> list[Reader]:
+        files = [] if isinstance(location, Mapping) else expand(location)
+        if files and all(map(self._is_table, files)):
+            return self._table(files, split)
         return self._readers(parallel.at(location, self._languages), split)
 
     def vocab_beside_data(self, name: str) -> Path | None:
         """fairseq's `dict.<language>.txt`. Beside raw text, options for building one win."""
         corpus = next((found for split in SPLITS if (found := self.input(split)) is not None), None)
-        if corpus is None:
+        if corpus is None or isinstance(corpus.readers[0], Table):
             return None
         reader = next((r for r in corpus.readers if name in r.names), corpus.readers[0])
         language = getattr(self, name)
@@ -69,6 +81,20 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
             position_offset=self.position_offset,
         )
         return Pairs(self, corpus, limits, layout).examples()
+
+    def _is_table(self, file: Path) -> bool:
+        """Column numbers make any file a table, and a language suffix makes it plain text."""
+        if Path(plain_name(file)).suffix[1:] in (self.source, self.target):
+            return False
+        return is_table(file) or is_number(self.source)
+
+    def _is_source_text(self, file: Path) -> bool:
+        return plain_name(file).endswith(f".{self.source}")
+
+    def _table(self, files: list[Path], split: str) -> list[Reader]:
+        columns = {"source": self.source or "source", "target": self.target or "target"}
+        optional = () if split in ("train", "val") else ("target",)
+        return self.table(files, columns, optional, join_lists=True)
 
     def _languages(self, files: list[Path]) -> parallel.Pair:
         self.source, self.target = pair = parallel.language_pair(files, self.source, self.target)
