@@ -90,7 +90,8 @@ class LanguageModel(ReferenceModel):
         """Each line's continuation. Of a split line, only the last part has one."""
         vocab, lengths = self.data.target_vocab, batch.target_lengths
         real = ~batch.target_mask
-        prompts = nn.utils.rnn.pad_sequence(batch.target_in[real].split(lengths.tolist()), True)
+        parts = torch.split(batch.target_in[real], lengths.tolist())
+        prompts = nn.utils.rnn.pad_sequence(list(parts), batch_first=True)
         offset = self.data.position_offset if batch.target_packing else 0
         decoder = Continuation(self.network, prompts, mask_padding(prompts, lengths), offset)
         limits = torch.full((len(lengths),), self.hparams["max_new_tokens"], device=self.device)
