@@ -1,0 +1,6 @@
+defaults:
+  - /arguments@_here_: Inflector
+  - _self_
+
+share_embeddings: ${data.share_vocab}
+copy: ${oc.select:data.copy,false}

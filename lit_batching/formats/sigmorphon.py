@@ -1,0 +1,98 @@
+"""SIGMORPHON's inflection files: rows of lemma, form and tags, and the shared task's folders."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lit_batching.errors import DataError
+from lit_batching.formats.files import plain_name
+from lit_batching.formats.layout import files_in
+from lit_batching.formats.lines import Lines
+from lit_batching.formats.reader import Block, Reader
+
+COLUMNS = ("source", "lemma", "tags", "lemma_length", "target")
+LAYOUTS = {2: "lemma and tags", 3: "lemma, form and tags"}
+KINDS = {".trn": "train", ".dev": "val", ".tst": "test"}
+GOLD = "GOLD-TEST"
+
+
+@dataclass(frozen=True)
+class Inflections(Reader):
+    """Reads `COLUMNS`. The source is the lemma, a tab and the tags; the target is the form."""
+
+    encoding: str = "utf-8"
+    needs_forms: bool = False
+    """Otherwise a file's first row says whether it has two columns or three."""
+    keeps_blank_lines: bool = False
+    languages: tuple[str, ...] = ()
+    """If given, one for each file, which becomes the first tag of its sources."""
+
+    def blocks(self, file: Path) -> Iterator[Block]:
+        width = 3 if self.needs_forms else 0
+        for block in Lines((file,), ("line",), self.encoding).blocks(file):
+            text = block.columns[0]
+            filled = pc.binary_length(pc.utf8_trim_whitespace(text)).to_numpy() > 0
+            cells = pc.split_pattern(text.filter(filled), "\t")
+            widths = cells.value_lengths().to_numpy()
+            lines = np.flatnonzero(filled) + (block.lines[0] if len(text) else 0)
+            if len(widths) and not width:
+                width = 2 if widths[0] == 2 else 3
+            if len(wrong := np.flatnonzero(widths != width)):
+                raise DataError(
+                    f"{file}, line {lines[wrong[0]]}: expected {LAYOUTS[width]}, but found "
+                    f"{widths[wrong[0]]} column(s). Put one tab between columns, and none "
+                    "elsewhere. Only test and prediction files may leave out all forms."
+                )
+            if self.keeps_blank_lines:
+                row = pa.array(filled.cumsum() - 1, mask=~filled)
+                yield Block(self._columns(file, cells.take(row), width), block.lines)
+            else:
+                yield Block(self._columns(file, cells, width), lines)
+
+    def has_forms(self, file: Path) -> bool:
+        """False for two columns, and for three of which the middle one is left empty."""
+        forms = (block.columns[COLUMNS.index("target")] for block in self.blocks(file))
+        return any(pc.binary_length(column).to_numpy().any() for column in forms)
+
+    def _columns(self, file: Path, cells: pa.Array, width: int) -> list[pa.Array]:
+        lemma, tags = (pc.list_element(cells, i).fill_null("") for i in (0, max(width - 1, 0)))
+        form = pc.list_element(cells, 1).fill_null("") if width == 3 else pa.repeat("", len(cells))
+        between = f"\tLANG={self.languages[self.files.index(file)]};" if self.languages else "\t"
+        length = pa.ListArray.from_arrays(np.arange(len(cells) + 1), pc.utf8_length(lemma))
+        source = pc.binary_join_element_wise(lemma, tags, between)
+        return [source, lemma, tags, length, form][: len(self.names)]
+
+
+def language_of(file: Path) -> str:
+    return Path(plain_name(file)).stem
+
+
+class Folder:
+    """A flat folder or the shared task's tree. Its kinds of file are the splits, and `gold`."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._files: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        for folder in (path, *path.glob("*-LANGUAGES/*/"), *path.glob(f"{GOLD}/")):
+            for file in files_in(folder):
+                kind = KINDS.get(Path(plain_name(file)).suffix)
+                if kind and not file.name.startswith("."):  # macOS leaves `._deu.trn` in archives
+                    kind = "gold" if folder == path / GOLD and kind == "test" else kind
+                    self._files[language_of(file), kind].append(file)
+        # One download of gold files serves a folder with fewer languages.
+        self.languages = sorted({language for language, kind in self._files if kind != "gold"})
+
+    def file(self, language: str, *kinds: str) -> Path | None:
+        """The language's file of the first of these kinds that it has."""
+        found = next(filter(None, (self._files.get((language, kind)) for kind in kinds)), [])
+        if len(found) > 1:
+            raise DataError(
+                f"{self.path} has several candidates for {language}: {', '.join(map(str, found))}. "
+                "Remove one, or name the splits with `train`, `val` and `test`."
+            )
+        return found[0] if found else None

@@ -1,0 +1,160 @@
+"""Morphological inflection: from a lemma and its tags to the form, character by character."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from lit_batching.errors import DataError, check_choice
+from lit_batching.formats.layout import existing
+from lit_batching.formats.reader import Reader
+from lit_batching.formats.sigmorphon import COLUMNS, KINDS, Folder, Inflections, language_of
+from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.examples import Examples, Limits
+from lit_batching.loading.text_datamodule import TextDataModule
+from lit_batching.loading.text_options import Location
+from lit_batching.tasks.inflection_pairs import InflectionBatch, InflectionPairs
+from lit_batching.text.lemma_and_tags import LemmaAndTags, has_bare_tags
+from lit_batching.text.tokenizers import Tokenizer
+from lit_batching.text.vocab import Vocab
+
+log = logging.getLogger("lit_batching")
+
+SPECIAL_IDS = {"pad": 0, "start": 1, "end": 2, "unk": 3}
+PREFERRED = {"test": ("gold", "test"), "predict": ("test", "gold")}
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class InflectionDataModule(TextDataModule[InflectionBatch]):
+    """Reads SIGMORPHON's rows of lemma, form and tags."""
+
+    CHECKPOINTED = ("copy", "language_tag", "_bare_tags")
+
+    language: str | Sequence[str] | None = None
+    """A code such as `deu`, several, or `all`. By default the only one in `path`."""
+    language_tag: bool | None = None
+    """Whether a source names its language in a tag. By default, if there are several."""
+    copy: bool = False
+    """Whether batches carry extended ids, so that a model can copy unseen characters."""
+    pad_to_max_length: bool = False
+    """Whether every batch is as wide as `max_length`."""
+    tokenizer: str = "characters"
+    _bare_tags: bool = field(default=False, init=False, compare=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.special_ids = self.special_ids or SPECIAL_IDS
+        check_choice("tokenizer", self.tokenizer, ["characters"])
+        check_choice("language_tag", self.language_tag, (True, False, None))
+        if self.source is not None or self.target is not None:
+            raise DataError("Inflection has no `source` and `target` to choose. Set `language`.")
+        if self.pad_to_max_length and not self._widths:
+            raise DataError(
+                "pad_to_max_length needs `max_length`, such as {source: 30, target: 25}."
+            )
+        if self.budget and max(self._widths.values(), default=0) > self.budget:
+            raise DataError(
+                f"One row of max_length={self.max_length} is over max_tokens={self.budget}. "
+                "Raise max_tokens, or leave pad_to_max_length off."
+            )
+
+    def read(self, split: str) -> Corpus | None:
+        """Prediction answers the `.tst` file, though scoring reads the gold one."""
+        in_path = self.test is None and not self.test_size
+        return self._corpus(split) if split == "predict" and in_path else super().read(split)
+
+    def in_folder(self, folder: Path, split: str) -> list[Reader]:
+        found = Folder(folder)
+        if not found.languages:
+            return []
+        languages = self._languages()
+        for language in languages:
+            check_choice("language", language, found.languages)
+        files = {name: found.file(name, *PREFERRED.get(split, [split])) for name in languages}
+        present = {name: file for name, file in files.items() if file}
+        if present and (absent := [name for name in files if name not in present]):
+            log.warning("%s: %s has no file for %s", split, folder, ", ".join(absent))
+        return [self._reader(list(present.values()), split)] if present else []
+
+    def at(self, location: Location, split: str) -> list[Reader]:
+        if isinstance(location, Mapping):
+            raise DataError(f"`{split}` must be a file or a glob: a row holds both sides.")
+        reader = self._reader(existing(location), split, keeps_blank_lines=split == "predict")
+        return [reader]
+
+    def tokenizers(self) -> dict[str, Tokenizer]:
+        given = self.vocab.get("source") if isinstance(self.vocab, Mapping) else self.vocab
+        if given is not None and not self._vocabs:
+            vocab = given if isinstance(given, Vocab) else Vocab.load(given, self.special_ids)
+            self._bare_tags = has_bare_tags(vocab.tokens)
+        forms = self.text_tokenizer
+        sources = LemmaAndTags(
+            lowercase=forms.lowercase, normalize=forms.normalize, bare_tags=self._bare_tags
+        )
+        return {"source": sources, "target": sources if self.share_vocab else forms}
+
+    def examples(self, corpus: Corpus, limits: Limits) -> Examples[InflectionBatch]:
+        return InflectionPairs(self, corpus, limits, self.copy, self._widths).examples()
+
+    def missing(self, name: str) -> DataError:
+        if self._folder is None:
+            return super().missing(name)
+        suffix = next((suffix for suffix, split in KINDS.items() if split == name), ".tst")
+        return DataError(
+            f"There is no {name} split in {self._folder}: no <language>{suffix} there or in "
+            f"*-LANGUAGES/<family>. Check `path` and `language`, or name a file with `{name}`."
+        )
+
+    @property
+    def _folder(self) -> Path | None:
+        path = None if self.path is None else Path(self.path).expanduser()
+        return path if path and path.is_dir() else None
+
+    @property
+    def _widths(self) -> dict[str, int]:
+        asked = self.max_length if self.pad_to_max_length else None
+        sides = asked if isinstance(asked, Mapping) else {"source": asked, "target": asked}
+        return {side: width for side in ("source", "target") if (width := sides.get(side))}
+
+    def _languages(self) -> list[str]:
+        if self.language and self.language != "all":
+            named = [self.language] if isinstance(self.language, str) else self.language
+            return list(dict.fromkeys(named))
+        found = Folder(self._folder).languages if self._folder else []
+        if len(found) > 1 and not self.language:
+            raise DataError(
+                f"{self._folder} has several languages: {', '.join(found)}. "
+                "Set `language` to one, to a list, or to all."
+            )
+        return found
+
+    def _reader(self, files: list[Path], split: str, keeps_blank_lines: bool = False) -> Reader:
+        reader = Inflections(
+            tuple(files),
+            COLUMNS,
+            encoding=self.encoding,
+            needs_forms=split in ("train", "val"),
+            keeps_blank_lines=keeps_blank_lines,
+            languages=self._language_tags(files),
+        )
+        if reader.needs_forms or not (bare := [f for f in files if not reader.has_forms(f)]):
+            return reader
+        if len(bare) < len(files):
+            log.warning("%s: %s has no forms, so the split is not scored", split, bare[0])
+        return replace(reader, names=COLUMNS[:-1])
+
+    def _language_tags(self, files: list[Path]) -> tuple[str, ...]:
+        languages = self._languages()
+        if self.language_tag is None:
+            self.language_tag = len(languages) > 1
+        if not self.language_tag:
+            return ()
+        if len(languages) == 1:
+            return tuple(languages * len(files))
+        for file in files:
+            if language_of(file) not in languages:
+                raise DataError(
+                    f"Sources carry a language tag, and {file} is named after none in "
+                    f"language={self.language}. Set `language` to this file's, or rename it."
+                )
+        return tuple(map(language_of, files))
