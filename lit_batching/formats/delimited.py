@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from lit_batching.arrays import Array, Bools, Ints, offsets_of
 from lit_batching.errors import DataError
 from lit_batching.formats.cells import Column, MissingColumn, find_name, is_number
-from lit_batching.formats.files import MAX_LINE_CHARACTERS, text_blocks
+from lit_batching.formats.files import MAX_LINE_CHARACTERS, utf8_blocks
 from lit_batching.formats.reader import Block
 from lit_batching.formats.strings import from_bytes
 
@@ -110,12 +110,12 @@ def _cause(column: Column, rows: Rows, dialect: Dialect) -> str:
 def _rows(file: Path, encoding: str, dialect: Dialect) -> Iterator[Rows]:
     """Rows that are not blank. A quoted cell that a block leaves open waits for the next."""
     line, rest = 1, b""
-    for text in text_blocks(file, encoding):
+    for text in utf8_blocks(file, encoding):
         while line <= dialect.skip_rows and text:
-            line, text = line + 1, text.partition("\n")[2]
+            line, text = line + 1, text.partition(b"\n")[2]
         if not text:
             continue
-        data = np.frombuffer(rest + text.encode(), np.uint8)
+        data = np.frombuffer(rest + text, np.uint8)
         ends = np.flatnonzero((data == ord(dialect.delimiter)) | (data == NEWLINE))
         newlines = ends[data[ends] == NEWLINE]
         if dialect.quoting:

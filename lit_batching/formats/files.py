@@ -3,10 +3,11 @@
 import codecs
 import zlib
 from collections.abc import Iterator
-from itertools import islice
 from lzma import LZMAError
 from pathlib import Path
 
+import numpy as np
+import pyarrow as pa
 from fsspec.compression import compr
 from fsspec.utils import infer_compression
 from tqdm import tqdm
@@ -38,14 +39,29 @@ def byte_blocks(path: Path) -> Iterator[bytes]:
             raise DataError(f"{path} cannot be read ({error}). Copy it again.") from error
 
 
-def decoded_blocks(path: Path, encoding: str) -> Iterator[str]:
-    """The text, cut anywhere. A BOM is not text."""
-    is_utf8 = codecs.lookup(encoding).name == "utf-8"
-    lines = 0
+def utf8_blocks(path: Path, encoding: str, also_after: bytes = b"\n") -> Iterator[bytes]:
+    """
+    Whole lines of valid UTF-8, each ending in LF. Only LF and CRLF end a line, and a BOM is not
+    text. A block may also end with the ASCII character `also_after`.
+    """
+    blocks = byte_blocks(path)
+    if codecs.lookup(encoding).name != "utf-8":
+        blocks = (text.encode() for text in codecs.iterdecode(blocks, encoding))
+    lines, rest, bom = 0, b"", codecs.BOM_UTF8
     try:
-        for text in codecs.iterdecode(byte_blocks(path), "utf-8-sig" if is_utf8 else encoding):
-            lines += text.count("\n")
-            yield text
+        for data in blocks:
+            if end := max(data.rfind(b"\n"), data.rfind(also_after)) + 1:
+                block = _checked((rest + memoryview(data)[:end]).removeprefix(bom))
+                rest, bom = data[end:], b""
+                lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                yield block
+            elif _too_long(rest := rest + data):
+                raise DataError(
+                    f"{path}, line {lines + 1}: over {MAX_LINE_CHARACTERS:,} characters long. "
+                    "Check that the file is text, with lines that end in LF or CRLF."
+                )
+        if rest := rest.removeprefix(bom):
+            yield _checked(rest + b"\n")
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
             lines += error.object[: error.start].decode(encoding, "replace").count("\n")
@@ -56,17 +72,24 @@ def decoded_blocks(path: Path, encoding: str) -> Iterator[str]:
 
 
 def text_blocks(path: Path, encoding: str) -> Iterator[str]:
-    """Whole lines, each ending in LF. Only LF and CRLF end a line."""
-    rest = ""
-    for number, text in enumerate(decoded_blocks(path, encoding)):
-        whole, newline, rest = (rest + text).rpartition("\n")
-        if len(rest) > MAX_LINE_CHARACTERS:
-            lines = sum(seen.count("\n") for seen in islice(decoded_blocks(path, encoding), number))
-            raise DataError(
-                f"{path}, line {lines + 1}: over {MAX_LINE_CHARACTERS:,} characters long. "
-                "Check that the file is text, with lines that end in LF or CRLF."
-            )
-        if block := whole + newline:
-            yield block.replace("\r\n", "\n") if "\r" in block else block
-    if rest:
-        yield rest + "\n"
+    """`utf8_blocks`, decoded."""
+    return (block.decode() for block in utf8_blocks(path, encoding))
+
+
+def as_string(block: bytes) -> pa.Array:
+    """One Arrow string, with no copy and no check."""
+    offsets = np.array([0, len(block)], np.int32)
+    return pa.Array.from_buffers(pa.string(), 1, [None, *map(pa.py_buffer, (offsets, block))])
+
+
+def _checked(block: bytes) -> bytes:
+    try:
+        as_string(block).view(pa.binary()).cast(pa.string())  # unlike `decode`, frees the GIL
+    except pa.ArrowInvalid:
+        block.decode()  # raises, with the position
+    return block.replace(b"\r\n", b"\n") if b"\r" in block else block
+
+
+def _too_long(line: bytes) -> bool:
+    limit = MAX_LINE_CHARACTERS
+    return len(line) > limit and len(line.decode(errors="replace")) > limit

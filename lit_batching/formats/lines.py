@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lit_batching.formats.files import text_blocks
+from lit_batching.formats.files import as_string, utf8_blocks
 from lit_batching.formats.reader import Block, Reader
 
 
@@ -17,8 +17,8 @@ class Lines(Reader):
 
     def blocks(self, file: Path) -> Iterator[Block]:
         line = 1
-        for text in text_blocks(file, self.encoding):
-            lines = pc.split_pattern(pa.array([text], pa.string()), "\n").values[:-1]
+        for block in utf8_blocks(file, self.encoding):
+            lines = pc.split_pattern(as_string(block), "\n").values[:-1]
             yield Block([lines], range(line, line + len(lines)))
             line += len(lines)
         if line == 1:

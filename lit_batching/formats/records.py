@@ -15,7 +15,7 @@ import pyarrow.json
 
 from lit_batching.errors import DataError
 from lit_batching.formats.cells import Column, MissingColumn, is_number, next_step
-from lit_batching.formats.files import MAX_LINE_CHARACTERS, decoded_blocks
+from lit_batching.formats.files import MAX_LINE_CHARACTERS, utf8_blocks
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Block
 
@@ -39,9 +39,14 @@ def json_blocks(file: Path, columns: Sequence[Column], encoding: str) -> Iterato
             yield Block(fast, lines) if fast else _from_records(list(records), columns, file)
 
 
+def _stretches(file: Path, encoding: str) -> Iterator[str]:
+    """The text, cut at commas too, since an array is often one long line."""
+    return (block.decode() for block in utf8_blocks(file, encoding, b","))
+
+
 def _is_array(file: Path, encoding: str) -> bool:
     """By the first character, unless a second line opens another array."""
-    start = next((text for text in decoded_blocks(file, encoding) if text.strip()), "").lstrip()
+    start = next((text for text in _stretches(file, encoding) if text.strip()), "").lstrip()
     return start.startswith("[") and not re.match(r"\[[^\n]*\]\s*\n\[", start)
 
 
@@ -82,7 +87,7 @@ def _line_records(lines: Iterable[tuple[int, pa.Scalar]], file: Path) -> Iterato
 def _array_records(file: Path, encoding: str) -> Iterator[list[Record]]:
     """The items of one array, without ever holding all of its text."""
     text, line, expected = "", 1, "["
-    for more in chain(decoded_blocks(file, encoding), [None]):
+    for more in chain(_stretches(file, encoding), [None]):
         text, at, records = text + (more or ""), 0, []
         last = more is None or len(text) > MAX_LINE_CHARACTERS
         try:

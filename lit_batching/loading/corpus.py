@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from lit_batching.arrays import Bools, Ints, offsets_of, ranges
 from lit_batching.errors import DataError
+from lit_batching.formats.cells import is_list
 from lit_batching.formats.databin import DataBin
 from lit_batching.formats.reader import Reader
 from lit_batching.loading.columns import Columns, load_columns, load_text
@@ -39,7 +40,7 @@ class Corpus:
         self.members: Bools | None = None
         self.tokens: dict[str, Tokens] = {}
         self.numbers: dict[str, Ragged] = {}
-        self._cache, self._tokenizers = cache, tokenizers
+        self._cache, self.tokenizers = cache, tokenizers
         self._texts: dict[str, pa.Array] = {}
         loaded = [load_columns(reader, tokenizers, cache) for reader in readers]
         self._file_rows = _shared_rows(readers, loaded)
@@ -73,13 +74,22 @@ class Corpus:
             self._texts[column] = load_text(reader, column, self._cache)
         aligned = self._rows[number]
         texts = self._texts[column].take(rows if isinstance(aligned, slice) else aligned[rows])
-        return list(texts.to_pylist())
+        if is_list(texts):
+            return list(texts.to_pylist())
+        return list(texts.to_numpy(zero_copy_only=False).tolist())  # faster than `to_pylist`
+
+    def word_counts(self, columns: Sequence[str]) -> tuple[pa.Array, Ints]:
+        """These columns' words, one column after another, and their counts in this split."""
+        held_out = np.flatnonzero(False if self.members is None else ~self.members)
+        tokens = [self.tokens[column] for column in columns]
+        words = pa.concat_arrays([column.words for column in tokens])
+        return words, np.concatenate([column.counts_without(held_out) for column in tokens])
 
     def derived(self, recipe: object, build: Callable[[], Blocks]) -> Entry:
         """Arrays computed from this corpus, cached for each `repr(recipe)`."""
         columns = [(reader, reader.names) for reader in self.readers]
         inputs = [file for reader in self.readers for file in reader.inputs]
-        return self._cache.entry((recipe, columns, self._tokenizers), inputs, build)
+        return self._cache.entry((recipe, columns, self.tokenizers), inputs, build)
 
     def _aligned(self, columns: Columns) -> Ints | slice:
         if (columns.file_rows[:-1] == self._file_rows[:-1]).all():

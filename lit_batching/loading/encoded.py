@@ -8,6 +8,9 @@ from lit_batching.arrays import Array, Ints, offsets_of, ranges
 from lit_batching.store.ragged import Ragged, padding_mask
 from lit_batching.text.vocab import Vocab
 
+Markers = bool | tuple[int, ...]
+"""Whether to add the vocabulary's marker, or the ids to add in its place."""
+
 
 @dataclass(frozen=True)
 class Encoded:
@@ -25,30 +28,41 @@ class Encoded:
         rows: Ints,
         lengths: Ints,
         *,
-        start: bool = False,
-        end: bool = False,
+        start: Markers = False,
+        end: Markers = False,
         left: bool = False,
     ) -> Array:
         """(rows, longest)"""
         width = int(lengths[lengths.argmax()])
-        first = width - lengths + start if left else int(start)
+        opening, closing = self._markers(start, end)
+        first = width - lengths + len(opening) if left else len(opening)
         ids = self.table.take(self.rows.windows(self.rows.starts.take(rows) - first, width))
         np.putmask(ids, padding_mask(lengths, width, left), self.vocab.pad_id)
-        if start:
-            _set_first(ids, lengths, self.vocab.start_id, left)
-        if end:
-            _set_first(ids[:, ::-1], lengths, self.vocab.end_id, not left)
+        for place, marker in enumerate(opening):
+            _set(ids, lengths, marker, left, place)
+        for place, marker in enumerate(closing[::-1]):
+            _set(ids[:, ::-1], lengths, marker, not left, place)
         return ids
 
-    def packed(self, rows: Ints, lengths: Ints, *, start: bool = False, end: bool = False) -> Array:
+    def packed(
+        self, rows: Ints, lengths: Ints, *, start: Markers = False, end: Markers = False
+    ) -> Array:
         """The rows one after another, with no padding."""
-        ids = self.table.take(self.rows.at(ranges(self.rows.starts.take(rows) - start, lengths)))
+        opening, closing = self._markers(start, end)
+        starts = self.rows.starts.take(rows) - len(opening)
+        ids = self.table.take(self.rows.at(ranges(starts, lengths)))
         offsets = offsets_of(lengths)
-        if start:
-            ids[offsets[:-1]] = self.vocab.start_id
-        if end:
-            ids[offsets[1:] - 1] = self.vocab.end_id
+        for place, marker in enumerate(opening):
+            ids[offsets[:-1] + place] = marker
+        for place, marker in enumerate(closing, -len(closing)):
+            ids[offsets[1:] + place] = marker
         return ids
+
+    def _markers(self, start: Markers, end: Markers) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        return (
+            (self.vocab.start_id,) if start is True else start or (),
+            (self.vocab.end_id,) if end is True else end or (),
+        )
 
 
 def shifted(ids: Array, lengths: Ints, first: int, pad: int, left: bool = False) -> Array:
@@ -59,12 +73,13 @@ def shifted(ids: Array, lengths: Ints, first: int, pad: int, left: bool = False)
         moved[offsets_of(lengths)[:-1]] = first
     else:
         np.putmask(moved, padding_mask(lengths, ids.shape[1], left), pad)
-        _set_first(moved, lengths, first, left)
+        _set(moved, lengths, first, left)
     return moved
 
 
-def _set_first(ids: Array, lengths: Ints, marker: int, left: bool) -> None:
+def _set(ids: Array, lengths: Ints, marker: int, left: bool, place: int = 0) -> None:
+    """Write each row's token number `place`."""
     if left:
-        ids[np.arange(len(ids)), -lengths] = marker
+        ids[np.arange(len(ids)), place - lengths] = marker
     else:
-        ids[:, 0] = marker
+        ids[:, place] = marker

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import pyarrow as pa
 
-from lit_batching.arrays import Array
-from lit_batching.errors import DataError, check_choice
+from lit_batching.arrays import Array, Bools
+from lit_batching.errors import DataError
 from lit_batching.formats.cells import Column
-from lit_batching.formats.layout import PathLike, files_in, names_split, one_candidate
+from lit_batching.formats.databin import DataBin
+from lit_batching.formats.layout import files_in, names_split, one_candidate
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.tables import Table
 from lit_batching.loading.carve import carve, row_hashes
@@ -22,14 +22,18 @@ from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import B_co
 from lit_batching.loading.locations import FileCache, HuggingFaceDataset, localize
 from lit_batching.loading.options import SPLITS
-from lit_batching.loading.text_options import Location, TextOptions
+from lit_batching.loading.text_options import Location
+from lit_batching.loading.tokenizing import load_tokenizer, train_subwords
+from lit_batching.loading.vocabularies import Vocabularies
 from lit_batching.store.cache import Cache, digest
+from lit_batching.text.sentence_piece import DEFAULT_PIECES, KINDS, Untrained
+from lit_batching.text.subwords import Subwords
 from lit_batching.text.tokenizers import Tokenizer
-from lit_batching.text.vocab import Vocab, commonest
+from lit_batching.text.vocab import FAIRSEQ_IDS, Vocab, checked_ids
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
+class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
     """A task implements `in_folder`, `at` and `examples`."""
 
     CHECKPOINTED: ClassVar[tuple[str, ...]] = ()
@@ -37,8 +41,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        options = {"lowercase": self.lowercase, "normalize": self.normalize}
-        self.text_tokenizer = Tokenizer.from_state({"name": self.tokenizer, **options})
+        self._tokenizer: Tokenizer | None = None
         self._vocabs: dict[str, Vocab] = {}
 
     @abstractmethod
@@ -53,9 +56,8 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
         """The columns to tokenise. Each has a vocabulary of the same name."""
         return {"source": self.text_tokenizer, "target": self.text_tokenizer}
 
-    def vocab_beside_data(self, name: str) -> Path | None:
-        """A vocabulary file that the format keeps with its data."""
-        return None
+    def training_corpus(self) -> Corpus | None:
+        return self.input("train")
 
     def table(
         self,
@@ -77,6 +79,17 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
         rows = next(iter(corpus.tokens.values())).rows
         hashes = corpus.derived("hashes", lambda: ({"hashes": part} for part in row_hashes(rows)))
         return hashes.arrays.get("hashes", np.empty(0, np.uint64))
+
+    @property
+    def text_tokenizer(self) -> Tokenizer:
+        """Loaded or trained on first use, unless a checkpoint has brought one."""
+        if self._tokenizer is None:
+            self._tokenizer = self._make_tokenizer()
+        return self._tokenizer
+
+    @property
+    def uses_subwords(self) -> bool:
+        return isinstance(self.text_tokenizer, Subwords)
 
     @property
     def vocabs(self) -> dict[str, Vocab]:
@@ -128,7 +141,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
             return self._corpus(split)
         if (whole := self._corpus("train")) is None:
             raise self.missing("train")
-        members = carve(self.groups(whole), self.carved, self.split_seed)
+        members = self._members(whole)
         self._inputs |= {name: whole.part(name, rows) for name, rows in members.items()}
         return self._inputs[split]
 
@@ -140,7 +153,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
 
     def facts(self, names: Sequence[str]) -> dict[str, object]:
         vocabs = {f"the {name} vocabulary": digest(v.state()) for name, v in self._vocabs.items()}
-        return super().facts(names) | vocabs
+        return super().facts(names) | {"tokenizer": repr(self.text_tokenizer), **vocabs}
 
     def missing(self, name: str) -> DataError:
         if self.path is None and all(getattr(self, split) is None for split in SPLITS):
@@ -168,8 +181,8 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
         vocabs = {name: Vocab.from_state(v) for name, v in state_dict["vocabs"].items()}
-        before = self.text_tokenizer, self._checkpointed(), self._vocabs or vocabs
-        self.text_tokenizer = Tokenizer.from_state(state_dict["tokenizer"])
+        before = self._tokenizer, self._checkpointed(), self._vocabs or vocabs
+        self._tokenizer = Tokenizer.from_state(state_dict["tokenizer"])
         self._vocabs = vocabs
         for name in self.CHECKPOINTED:
             setattr(self, name, state_dict["options"].get(name, getattr(self, name)))
@@ -185,45 +198,39 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], TextOptions):
         readers = self.readers(split)
         return Corpus(split, readers, self.tokenizers(), Cache(self.cache_dir)) if readers else None
 
-    def _make_vocabs(self) -> dict[str, Vocab]:
-        tokenizers = self.tokenizers()
-        given = (
-            self.vocab if isinstance(self.vocab, Mapping) else dict.fromkeys(tokenizers, self.vocab)
-        )
-        for name in given:
-            check_choice("a key of vocab", name, tokenizers)
-        vocabs: dict[str, Vocab] = {}
-        for name, tokenizer in tokenizers.items():
-            known = given.get(name) or self.vocab_beside_data(name)
-            if known is not None:
-                vocabs[name] = self._load_vocab(known, tokenizer)
-            elif self.share_vocab and name == "target" and "source" in vocabs:
-                vocabs[name] = vocabs["source"]
-            else:
-                shared = self.share_vocab and name == "source" and "target" in tokenizers
-                vocabs[name] = self._build_vocab([name, "target"] if shared else [name], tokenizer)
-        if self.share_vocab and vocabs.get("source", vocabs.get("target")) != vocabs.get("target"):
-            raise DataError("share_vocab needs one vocabulary, but source's and target's differ.")
-        return vocabs
+    def _members(self, whole: Corpus) -> dict[str, Bools]:
+        """Carved by words, so that the splits never depend on a subword model."""
+        if self.uses_subwords:
+            text = self.text_tokenizer
+            words = Untrained(lowercase=text.lowercase, normalize=text.normalize)
+            tokenizers = {
+                name: replace(words, prefix=kind.prefix) if isinstance(kind, Subwords) else kind
+                for name, kind in whole.tokenizers.items()
+            }
+            if not isinstance(whole.readers[0], DataBin):
+                whole = Corpus("train", whole.readers, tokenizers, Cache(self.cache_dir))
+        return carve(self.groups(whole), self.carved, self.split_seed)
 
-    def _load_vocab(self, known: PathLike | Vocab, tokenizer: Tokenizer) -> Vocab:
-        if self.vocab_size is not None or self.min_count > 1:
-            raise DataError(
-                "vocab_size and min_count shape a vocabulary that is built, but this data comes "
-                "with one, whose ids are kept. Remove those options."
-            )
-        vocab = known if isinstance(known, Vocab) else Vocab.load(known, self.special_ids)
-        return Vocab(vocab.tokens, vocab.special_ids, tokenizer)
+    @property
+    def _text_options(self) -> dict[str, Any]:
+        return {"lowercase": self.lowercase, "normalize": self.normalize}
 
-    def _build_vocab(self, columns: list[str], tokenizer: Tokenizer) -> Vocab:
-        if (train := self.input("train")) is None:
-            raise DataError(
-                "A vocabulary comes from training data, and there is none. "
-                "Give `train`, `vocab` or a checkpoint."
-            )
-        held_out = np.flatnonzero(False if train.members is None else ~train.members)
-        tokens = [train.tokens[column] for column in columns]
-        words = pa.concat_arrays([column.words for column in tokens])
-        counts = np.concatenate([column.counts_without(held_out) for column in tokens])
-        ranked = commonest(words, counts, self.vocab_size, self.min_count)
-        return Vocab.from_words(ranked, self.special_ids, tokenizer)
+    def _make_tokenizer(self) -> Tokenizer:
+        if self.tokenizer in ("whitespace", *KINDS) and (saved := self.saved_subwords()):
+            return saved
+        if self.tokenizer not in KINDS:
+            return load_tokenizer(self.tokenizer, self.local, **self._text_options)
+        self._tokenizer = untrained = Untrained(**self._text_options)
+        try:
+            if (corpus := self._corpus("train")) is None:
+                return untrained  # a checkpoint may yet bring the model
+            if self.carved:
+                corpus = corpus.part("train", self._members(corpus)["train"])
+        finally:
+            self._tokenizer = None
+        if isinstance(corpus.readers[0], DataBin):
+            raise DataError(f"A data-bin is already tokenised. Remove tokenizer={self.tokenizer}.")
+        columns = [name for name in corpus.tokens if isinstance(corpus.tokenizers[name], Untrained)]
+        size = self.vocab_size or DEFAULT_PIECES
+        ids = checked_ids(self.special_ids or FAIRSEQ_IDS, size)
+        return train_subwords(corpus, columns, self.tokenizer, size, ids, **self._text_options)

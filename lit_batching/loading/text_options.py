@@ -4,12 +4,14 @@ import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from lit_batching.errors import DataError, check_choice, check_whole
 from lit_batching.formats.layout import PathLike
 from lit_batching.loading.locations import InMemory
 from lit_batching.loading.options import BatchingOptions
+from lit_batching.loading.tokenizing import check_tokenizer
+from lit_batching.text.tokenizers import NORMAL_FORMS
 from lit_batching.text.vocab import SPELLINGS, Vocab
 
 Location = PathLike | Mapping[str, PathLike]
@@ -41,8 +43,11 @@ class TextOptions(BatchingOptions):
     """Whether quotes enclose cells, as spreadsheets write them. By default, only in `.csv`."""
     skip_rows: int = 0
     """Lines above a CSV or TSV file's header."""
-    tokenizer: str = "whitespace"
-    """`whitespace` or `characters`."""
+    tokenizer: Any = field(default="whitespace", compare=False)
+    """
+    `whitespace` or `characters`; `bpe` or `unigram`, to train a SentencePiece model; or a
+    SentencePiece model, a `tokenizer.json` or a Hugging Face name, as a path, URL or object.
+    """
     lowercase: bool = False
     normalize: str | None = None
     """A Unicode normal form, such as `NFC`."""
@@ -51,7 +56,7 @@ class TextOptions(BatchingOptions):
     )
     """Existing vocabularies, whose ids are kept: one for all, or one by name."""
     vocab_size: int | None = None
-    """Cap on a built vocabulary, special tokens included."""
+    """Cap on a built vocabulary or a trained subword model, special tokens included."""
     min_count: int = 1
     share_vocab: bool = False
     special_ids: Mapping[str, int] | None = None
@@ -70,6 +75,8 @@ class TextOptions(BatchingOptions):
         if self.delimiter is not None and not re.fullmatch(r"[\t !#-~]", str(self.delimiter)):
             raise DataError(f"delimiter must be one ASCII character, not {self.delimiter!r}.")
         check_choice("quoting", self.quoting, (None, True, False))
+        check_tokenizer(self.tokenizer)
+        check_choice("normalize", self.normalize, NORMAL_FORMS)
         if self.vocab_size is not None:
             check_whole("vocab_size", self.vocab_size, len(SPELLINGS))
         for split, size in self.carved.items():

@@ -9,6 +9,7 @@ from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch, mask_padding
 from lit_batching.loading.packing import Packing
 from lit_batching.tasks.copying import ExtraWords
+from lit_batching.tasks.for_transformers import encoder_decoder_inputs
 
 
 @dataclass(kw_only=True)
@@ -54,6 +55,14 @@ class PairBatch(Batch):
         if self.target_packing:
             return self.target_packing.filler
         return mask_padding(self.target_out, self.target_lengths, self.left_pad_target)
+
+    def as_transformers(self) -> dict[str, Any]:
+        """The arguments of a Hugging Face encoder-decoder model."""
+        if self.source_packing or self.left_pad_target or self.extra_text is not None:
+            raise DataError("as_transformers() needs `pack`, `copy` and `left_pad_target` off.")
+        return encoder_decoder_inputs(
+            self.source, self.source_mask, self.target_out, self.target_mask
+        )
 
     def as_fairseq(self) -> dict[str, Any]:
         """fairseq's sample, with rows by descending source length as its RNNs need."""

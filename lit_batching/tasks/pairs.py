@@ -9,7 +9,7 @@ from torch import from_numpy
 
 from lit_batching.arrays import Array, Ints
 from lit_batching.loading.corpus import Corpus
-from lit_batching.loading.encoded import Encoded, shifted
+from lit_batching.loading.encoded import Encoded, Markers, shifted
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.packing import Packing
 from lit_batching.loading.text_datamodule import TextDataModule
@@ -54,13 +54,16 @@ class Pairs:
     ) -> None:
         self.data, self.corpus, self.layout = data, corpus, layout
         self.view = view = view or View(corpus.tokens["source"], corpus.tokens.get("target"))
-        self._markers = layout.source_start + layout.source_end
+        self._around_source, self._around_target = _markers(corpus, layout)
+        self._markers = _count(self._around_source)
         self.lengths = {"source": view.source.sizes(self._markers, limits.get("source"))}
         self.empty = view.source.rows.lengths == 0
         if not self._markers:  # one unknown token, so that attention has something to look at
             self.lengths["source"][self.empty] = 1
         if view.target is not None:
-            self.lengths["target"] = view.target.sizes(1, limits.get("target"))
+            self.lengths["target"] = view.target.sizes(
+                _count(self._around_target), limits.get("target")
+            )
             self.empty |= view.target.rows.lengths == 0
 
     def examples(self) -> Examples[PairBatch]:
@@ -97,11 +100,7 @@ class Pairs:
         return batch
 
     def _source_ids(self, column: Encoded, rows: Ints, lengths: Ints) -> Array:
-        start, end, left = (
-            self.layout.source_start,
-            self.layout.source_end,
-            self.layout.left_pad_source,
-        )
+        (start, end), left = self._around_source, self.layout.left_pad_source
         if self.layout.pack:
             ids = column.packed(rows, lengths, start=start, end=end)
         else:
@@ -114,12 +113,13 @@ class Pairs:
 
     def _add_target(self, batch: PairBatch, column: Encoded, rows: Ints) -> None:
         vocab, left = column.vocab, self.layout.left_pad_target
+        start, end = self._around_target
         lengths = self.lengths["target"].take(rows).astype(np.int64)
         if self.layout.pack:
-            ids = column.packed(rows, lengths, end=True)
+            ids = column.packed(rows, lengths, start=start, end=end)
             batch.target_packing = Packing.of(lengths, self.layout.position_offset)
         else:
-            ids = column.padded(rows, lengths, end=True, left=left)
+            ids = column.padded(rows, lengths, start=start, end=end, left=left)
         first = vocab.end_id if self.layout.end_first else vocab.start_id
         inputs = shifted(ids, lengths, first, vocab.pad_id, left)
         if batch.extra_text is not None:
@@ -146,3 +146,19 @@ class Pairs:
     def _copy(self) -> CopyIds:
         view = self.view
         return CopyIds(self.corpus, view.source, view.target, self.data.target_vocab, view.recipe)
+
+
+def _markers(corpus: Corpus, layout: PairLayout) -> list[tuple[Markers, Markers]]:
+    """Around the source and the target. A target always closes, so that decoding can stop."""
+    source, target = (
+        corpus.tokenizers[side].template(side) if side in corpus.tokenizers else None
+        for side in ("source", "target")
+    )
+    return [
+        source or (layout.source_start, layout.source_end),
+        (target.opening, target.closing or True) if target else (False, True),
+    ]
+
+
+def _count(markers: tuple[Markers, Markers]) -> int:
+    return sum(side if isinstance(side, bool) else len(side) for side in markers)

@@ -1,7 +1,7 @@
 """Translation, and any other task with line-aligned sources and targets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lit_batching.errors import DataError, check_choice
@@ -19,13 +19,14 @@ from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
 from lit_batching.tasks.pair_batches import PairBatch
 from lit_batching.tasks.pairs import PairLayout, Pairs
+from lit_batching.text.tokenizers import Tokenizer
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Seq2SeqDataModule(TextDataModule[PairBatch]):
     """Reads line-aligned text, plain or compressed, tables, and fairseq's data-bin."""
 
-    CHECKPOINTED = ("decoder_start", "source_end", "copy", "position_offset")
+    CHECKPOINTED = ("decoder_start", "source_end", "source_prefix", "copy", "position_offset")
 
     copy: bool = False
     """Whether batches carry extended ids, so that a model can copy unknown source words."""
@@ -39,12 +40,20 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
     """The marker that opens `target_in`: `start`, or `end` as in fairseq."""
     source_end: bool = True
     """Whether sources close with the end marker."""
+    source_prefix: str = ""
+    """Text before each source, such as T5's `translate English to German: `."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("decoder_start", self.decoder_start, ("start", "end"))
         if self.pack and (self.copy or self.left_pad_source or self.left_pad_target):
             raise DataError("`copy` and left padding need padded batches. Leave `pack` off.")
+
+    def tokenizers(self) -> dict[str, Tokenizer]:
+        source = target = self.text_tokenizer
+        if self.source_prefix:
+            source = replace(source, prefix=self.source_prefix)
+        return {"source": source, "target": target}
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
         if not (tables := find_split(folder, split, self._is_table)):
@@ -67,7 +76,7 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
         reader = next((r for r in corpus.readers if name in r.names), corpus.readers[0])
         language = getattr(self, name)
         path = parallel.dictionary_of(reader.files[0], None if name in reader.names else language)
-        building = self.vocab_size or self.min_count > 1 or self.share_vocab
+        building = self.vocab_size or self.min_count > 1 or self.share_vocab or self.uses_subwords
         return path if isinstance(reader, DataBin) or (path.is_file() and not building) else None
 
     def examples(self, corpus: Corpus, limits: Limits) -> Examples[PairBatch]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from lit_batching.arrays import Array, Ints, offsets_of, ranges
 from lit_batching.errors import check_choice
 from lit_batching.formats.strings import from_bytes, to_bytes
 
+SPELLINGS = {"start": "<s>", "pad": "<pad>", "end": "</s>", "unk": "<unk>"}
 NORMAL_FORMS = (None, "NFC", "NFKC", "NFD", "NFKD")
 
 
@@ -25,6 +26,13 @@ class Pieces:
     words: pa.Array
 
 
+class Template(NamedTuple):
+    """The ids that a pretrained tokenizer puts around a text."""
+
+    opening: tuple[int, ...]
+    closing: tuple[int, ...]
+
+
 @dataclass(frozen=True, kw_only=True)
 class Tokenizer(ABC):
     """The `repr` goes into cache keys, and `state()` into checkpoints."""
@@ -33,8 +41,13 @@ class Tokenizer(ABC):
 
     lowercase: bool = False
     normalize: str | None = None
+    prefix: str = ""
+    """Put before each text that is not blank."""
 
     def __call__(self, texts: pa.Array) -> Pieces:
+        if self.prefix:
+            blank = pc.equal(pc.binary_length(pc.utf8_trim_whitespace(texts)), 0)
+            texts = pc.if_else(blank, texts, pc.utf8_replace_slice(texts, 0, 0, self.prefix))
         if self.normalize:
             texts = pc.utf8_normalize(texts, self.normalize)
         return self.split(_lower(texts) if self.lowercase else texts)
@@ -44,6 +57,10 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def join(self, tokens: Sequence[str]) -> str: ...
+
+    def template(self, side: str) -> Template | None:
+        """What takes the place of the markers of a `source` or `target`, if anything does."""
+        return None
 
     def state(self) -> dict[str, Any]:
         return {"name": self.name, **asdict(self)}
@@ -65,12 +82,7 @@ class Whitespace(Tokenizer):
         # Cutting at spaces in NumPy is five times faster than Arrow's Unicode split, which then
         # has only the distinct stretches to look at.
         stretches = _cut_after_spaces(texts)
-        words = _without_empty(pc.utf8_split_whitespace(stretches.words))
-        if (words.lengths == 1).all():
-            return Pieces(words.ids.take(stretches.ids), stretches.lengths, words.words)
-        counts = words.lengths.take(stretches.ids)
-        ids = words.ids.take(ranges(offsets_of(words.lengths).take(stretches.ids), counts))
-        return Pieces(ids, np.diff(offsets_of(counts)[offsets_of(stretches.lengths)]), words.words)
+        return expanded(stretches, _without_empty(pc.utf8_split_whitespace(stretches.words)))
 
     def join(self, tokens: Sequence[str]) -> str:
         return " ".join(tokens)
@@ -89,7 +101,31 @@ class Characters(Tokenizer):
         return "".join(tokens)
 
 
-TOKENIZERS: dict[str, type[Tokenizer]] = {kind.name: kind for kind in (Whitespace, Characters)}
+class Whole(Tokenizer):
+    """A token for each whole value, such as a label."""
+
+    name = "whole"
+
+    def split(self, texts: pa.Array) -> Pieces:
+        values = texts.dictionary_encode()
+        return Pieces(values.indices.to_numpy(), np.ones(len(texts), np.int64), values.dictionary)
+
+    def join(self, tokens: Sequence[str]) -> str:
+        return " ".join(tokens)
+
+
+TOKENIZERS: dict[str, type[Tokenizer]] = {
+    kind.name: kind for kind in (Whitespace, Characters, Whole)
+}
+
+
+def expanded(coarse: Pieces, fine: Pieces) -> Pieces:
+    """`coarse`'s rows in finer tokens, where row i of `fine` is `coarse.words[i]`."""
+    if (fine.lengths == 1).all():
+        return Pieces(fine.ids.take(coarse.ids), coarse.lengths, fine.words)
+    counts = fine.lengths.take(coarse.ids)
+    ids = fine.ids.take(ranges(offsets_of(fine.lengths).take(coarse.ids), counts))
+    return Pieces(ids, np.diff(offsets_of(counts)[offsets_of(coarse.lengths)]), fine.words)
 
 
 def _cut(data: Array, starts: Ints, row_offsets: Ints) -> Pieces:

@@ -14,10 +14,11 @@ from lit_batching.arrays import Ints
 from lit_batching.errors import DataError, check_choice, check_version, check_whole
 from lit_batching.formats.dictionary import read_dictionary
 from lit_batching.formats.layout import PathLike
+from lit_batching.text import hugging_face, sentence_piece  # noqa: F401 (they join TOKENIZERS)
+from lit_batching.text.tokenizers import SPELLINGS as SPELLINGS
 from lit_batching.text.tokenizers import Tokenizer, Whitespace
 
 FORMAT_VERSION = 1
-SPELLINGS = {"start": "<s>", "pad": "<pad>", "end": "</s>", "unk": "<unk>"}
 FAIRSEQ_IDS = {"start": 0, "pad": 1, "end": 2, "unk": 3}
 
 
@@ -39,7 +40,10 @@ class Vocab:
         self.tokenizer = tokenizer or Whitespace()
         self.pad_id, self.unk_id = special_ids["pad"], special_ids["unk"]
         self.start_id, self.end_id = special_ids["start"], special_ids["end"]
-        self._silent = {self.pad_id, self.start_id, self.end_id}
+        templates = filter(None, map(self.tokenizer.template, ("source", "target")))
+        around = {i for template in templates for part in template for i in part}
+        self._silent = {self.pad_id, self.start_id, self.end_id} | around
+        self.never_generated = sorted({self.pad_id, self.start_id} - {self.end_id} - around)
 
     @staticmethod
     def from_words(
@@ -48,7 +52,7 @@ class Vocab:
         tokenizer: Tokenizer | None = None,
     ) -> "Vocab":
         """The special tokens take their ids, and `words` take the others in order."""
-        ids = _checked(special_ids or FAIRSEQ_IDS, len(words) + len(SPELLINGS))
+        ids = checked_ids(special_ids or FAIRSEQ_IDS, len(words) + len(SPELLINGS))
         tokens = list(words)
         for role in sorted(ids, key=ids.__getitem__):
             tokens.insert(ids[role], SPELLINGS[role])
@@ -138,7 +142,7 @@ def commonest(words: pa.Array, counts: Ints, size: int | None, min_count: int) -
     return ranked if size is None else ranked[: size - len(SPELLINGS)]
 
 
-def _checked(special_ids: Mapping[str, int], size: int) -> dict[str, int]:
+def checked_ids(special_ids: Mapping[str, int], size: int) -> dict[str, int]:
     for role in special_ids:
         check_choice("a key of special_ids", role, SPELLINGS)
     ids = {role: check_whole(f"special_ids.{role}", i, 0) for role, i in special_ids.items()}

@@ -1,0 +1,92 @@
+"""From the `tokenizer` option to a tokenizer: loaded, or trained on the training split."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lit_batching.errors import DataError
+from lit_batching.extras import require
+from lit_batching.loading.corpus import Corpus
+from lit_batching.store.cache import digest
+from lit_batching.store.entry import Blocks
+from lit_batching.text import sentence_piece
+from lit_batching.text.hugging_face import HuggingFace
+from lit_batching.text.sentence_piece import SentencePiece
+from lit_batching.text.tokenizers import Tokenizer
+
+NAMES = ("whitespace", "characters", *sentence_piece.KINDS)
+HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.json)(?<!\.model)")
+
+
+def check_tokenizer(option: object) -> None:
+    """So that a slip in a built-in name is never sent to the Hub."""
+    bare = isinstance(option, str) and not re.search(r"[./]", option)
+    if bare and option not in NAMES and not os.path.exists(str(option)):
+        raise DataError(
+            f"tokenizer={option!r} is unknown. Use one of: {', '.join(NAMES)}; a SentencePiece "
+            "model or a tokenizer.json; or a full Hugging Face name, such as google-t5/t5-small."
+        )
+
+
+def load_tokenizer(option: Any, local: Callable[[Any], Path], **options: Any) -> Tokenizer:
+    if isinstance(option, Tokenizer):
+        return option
+    if hasattr(option, "serialized_model_proto"):
+        return SentencePiece.of(option.serialized_model_proto(), **options)
+    if hasattr(option, "to_str"):
+        return HuggingFace.from_json(option.to_str(), **options)
+    if hasattr(option, "convert_ids_to_tokens"):
+        return HuggingFace.from_transformers(option, **options)
+    if not isinstance(option, str | os.PathLike):
+        raise DataError(f"tokenizer is a {type(option).__name__}. Give a name, a file or a model.")
+    if option in NAMES:
+        return Tokenizer.from_state({"name": option, **options})
+    if (path := local(option)).is_file():
+        return _from_file(path, options)
+    if not path.is_dir() and not HUB_NAME.fullmatch(str(option)):
+        raise DataError(f"There is no tokenizer at {option}. The path starts from {Path.cwd()}.")
+    auto = require("transformers").AutoTokenizer
+    try:
+        loaded = auto.from_pretrained(str(path), trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise DataError(f"The tokenizer {option} cannot be loaded: {reason}") from error
+    return HuggingFace.from_transformers(loaded, **options)
+
+
+def train_subwords(
+    corpus: Corpus,
+    columns: Sequence[str],
+    kind: str,
+    size: int,
+    special_ids: Mapping[str, int],
+    **options: Any,
+) -> SentencePiece:
+    """One model for these columns, from the corpus's own rows. Cached, so ranks agree on it."""
+
+    def build() -> Blocks:
+        proto = sentence_piece.train(*corpus.word_counts(columns), kind, size, special_ids)
+        yield {"model": np.frombuffer(proto, np.uint8)}
+
+    members = None if corpus.members is None else digest(np.packbits(corpus.members).tobytes())
+    entry = corpus.derived((kind, size, dict(special_ids), columns, members), build)
+    return SentencePiece.of(entry.arrays["model"].tobytes(), by_word=True, **options)
+
+
+def _from_file(path: Path, options: dict[str, Any]) -> Tokenizer:
+    try:
+        if path.suffix.lower() == ".json":
+            return HuggingFace.from_json(path.read_text(encoding="utf-8-sig"), **options)
+        model = SentencePiece.of(path.read_bytes(), **options)
+        model.vocabulary()
+    except ImportError:
+        raise
+    except (OSError, ValueError, RuntimeError, LookupError, TypeError) as error:
+        raise DataError(
+            f"{path} is neither a SentencePiece model nor a tokenizer.json ({error!r})."
+        ) from error
+    return model
