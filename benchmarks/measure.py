@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+import threading
 import time
 from pathlib import Path
 
@@ -17,6 +19,29 @@ def best_time(work, repeats=5):
         result = work()
         times.append(time.perf_counter() - start)
     return min(times), result
+
+
+class PeakMemory:
+    """The most private memory, in MB, that the block added. Mapped files do not count. Linux."""
+
+    def __enter__(self):
+        self._before, self._done, self.megabytes = self._private(), threading.Event(), 0
+        self._watcher = threading.Thread(target=self._watch)
+        self._watcher.start()
+        return self
+
+    def __exit__(self, *_):
+        self._done.set()
+        self._watcher.join()
+
+    def _watch(self):
+        while not self._done.wait(0.005):
+            self.megabytes = max(self.megabytes, self._private() - self._before)
+
+    @staticmethod
+    def _private():
+        status = Path("/proc/self/status").read_text()
+        return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) * 1024 / 1e6
 
 
 def run_json(python, script, *arguments):

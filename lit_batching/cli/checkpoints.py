@@ -70,7 +70,7 @@ class Run:
 
 
 class KeepRun(Callback):
-    """Puts the run's record in every checkpoint, and saves one when the job is terminated."""
+    """Puts the run's record and metrics in every checkpoint, and saves one on SIGTERM."""
 
     def __init__(self, record: dict[str, Any], last: Path) -> None:
         self.record, self.last = record, last
@@ -78,7 +78,8 @@ class KeepRun(Callback):
     def on_save_checkpoint(
         self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        checkpoint[KEY] = self.record
+        metrics = {name: float(value) for name, value in trainer.callback_metrics.items()}
+        checkpoint[KEY] = {**self.record, "metrics": metrics}
 
     def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
         # Saving needs every rank, and other errors may have reached only this one.

@@ -45,8 +45,9 @@ def run_job(config: DictConfig) -> float | None:
         trainer.fit(model, datamodule=data, ckpt_path=resumed, weights_only=True)
         metrics = _metrics(trainer)
         if best := getattr(trainer.checkpoint_callback, "best_model_path", ""):
-            model.load_state_dict(read_checkpoint(best)["state_dict"])
-            metrics |= _best_score(trainer)
+            kept = read_checkpoint(best)
+            model.load_state_dict(kept["state_dict"])
+            metrics |= kept[KEY]["metrics"]
     if stage == "predict":
         trainer.predict(model, datamodule=data, return_predictions=False)
     elif stage == "test" or data.input("test") is not None:
@@ -98,8 +99,3 @@ def _build(config: DictConfig, options: dict[str, Any]) -> Any:
 
 def _metrics(trainer: Trainer) -> dict[str, float]:
     return {name: float(value) for name, value in trainer.callback_metrics.items()}
-
-
-def _best_score(trainer: Trainer) -> dict[str, float]:
-    saver: Any = trainer.checkpoint_callback
-    return {} if saver.best_model_score is None else {saver.monitor: float(saver.best_model_score)}

@@ -37,5 +37,7 @@ class Examples(Generic[B_co]):
     """Makes the batch of these examples, with a few array operations."""
     unusable: Mapping[str, Bools] = field(default_factory=dict)
     """Examples that training leaves out, by reason."""
+    unreadable: Mapping[str, Bools] = field(default_factory=dict)
+    """Examples that every split leaves out, by reason, because no batch could hold them."""
     rows: Ints | None = None
     """Each example's row of the input, where a row does not make exactly one."""

@@ -133,6 +133,7 @@ class TrainLoader(Loader[B_co]):
         super().__init__(data, "train")
         self._progress = Progress()
         self._restored: _Pass | None = None
+        self._steps: int | None = None  # served since `_progress` was last set
         self._advances = True
         self._first = self._stop = 0
         self._place = Placement()
@@ -147,7 +148,7 @@ class TrainLoader(Loader[B_co]):
         stop = position.stop if position else len(self)
         current, self._restored = self._restored or self._open(Progress(self.epoch), stop), None
         start = position.step if position else current.start
-        self._first, self._stop, self._place = current.first, stop, place
+        self._first, self._stop, self._place, self._steps = current.first, stop, place, None
         numbers = np.arange(len(current.batches))
         numbers = numbers[
             (start - current.first) * place.ranks : (stop - current.first) * place.ranks
@@ -170,15 +171,15 @@ class TrainLoader(Loader[B_co]):
     def record(self, steps: int) -> bool:
         """Note that `steps` of the epoch are over. Only a whole update counts as progress."""
         if whole := steps % self._place.accumulation == 0 or steps == self._stop:
-            done = (steps - self._first) * self._place.ranks
-            self._progress = self._progress.after(done, finished=steps == self._stop)
+            self._steps = steps
         return whole
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            "version": FORMAT_VERSION,
-            "data": self.split.fingerprint,
-        } | self._progress.to_dict()
+        progress = self._progress
+        if self._steps is not None:
+            done = (self._steps - self._first) * self._place.ranks
+            progress = progress.after(done, finished=self._steps == self._stop)
+        return {"version": FORMAT_VERSION, "data": self.split.fingerprint} | progress.to_dict()
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if not self._driven():  # a Trainer may skip this call, so it restores through a callback
@@ -191,11 +192,12 @@ class TrainLoader(Loader[B_co]):
         else:
             self._progress = replace(Progress.from_dict(state), finished=True)
             self._restored = _Pass(Batches.none(), stop, stop)
-        self.epoch = self._progress.epoch
+        self.epoch, self._steps = self._progress.epoch, None
         return self._restored.start
 
     def _begin(self, epoch: int) -> None:
         self.epoch, self._progress, self._restored = epoch, Progress(epoch), None
+        self._steps = None
 
     def _driven(self) -> bool:
         trainer = self.data.running_trainer()

@@ -1,6 +1,7 @@
 """Results that are the same on any number of ranks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +13,7 @@ from lit_batching.loading.batch import Batch
 from lit_batching.loading.namespaces import Callback
 from lit_batching.loading.ranks import gather
 
+K = TypeVar("K", int, tuple[int, int])
 T = TypeVar("T")
 
 
@@ -27,20 +29,38 @@ def log_mean(
     )
 
 
-def gather_by_index(mine: Mapping[int, T]) -> dict[int, T]:
+def gather_by_index(mine: Mapping[K, T]) -> dict[K, T]:
     """All ranks' results, in input order, on every rank."""
     return dict(sorted({k: v for theirs in gather(mine) for k, v in theirs.items()}.items()))
+
+
+class Answers:
+    """Collects a string for each example. Where a row makes several, `batch.part` orders them."""
+
+    def __init__(self) -> None:
+        self._mine: dict[tuple[int, int], str] = {}
+
+    def add(self, batch: Batch, answers: Sequence[object]) -> None:
+        rows, part = batch.index.tolist(), getattr(batch, "part", None)
+        keys = zip(rows, [0] * len(rows) if part is None else part.tolist(), strict=True)
+        self._mine |= {k: str(a) for k, a in zip(keys, answers, strict=True) if a is not None}
+
+    def gather(self) -> dict[int, list[str]]:
+        """Each row's answers from all ranks, in input order. The collection starts afresh."""
+        mine, self._mine = self._mine, {}
+        rows = groupby(gather_by_index(mine).items(), key=lambda item: item[0][0])
+        return {row: [answer for _, answer in answers] for row, answers in rows}
 
 
 class PredictionWriter(Callback):
     """
     Writes a file whose line i answers input line i, from a `predict_step` or `test_step` that
-    returns a string for each row. An input that was dropped gets a blank line.
+    returns a string for each example. Tabs join a row's answers, and a dropped row stays blank.
     """
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path)
-        self._answers: dict[int, str] = {}
+        self._answers = Answers()
 
     def on_predict_batch_end(
         self,
@@ -51,8 +71,7 @@ class PredictionWriter(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        rows = outputs.tolist() if isinstance(outputs, Tensor) else outputs
-        self._answers.update(zip(batch.index.tolist(), map(str, rows), strict=True))
+        self._answers.add(batch, outputs.tolist() if isinstance(outputs, Tensor) else outputs)
 
     def on_test_batch_end(
         self,
@@ -67,21 +86,18 @@ class PredictionWriter(Callback):
             self.on_predict_batch_end(trainer, module, outputs, batch, batch_idx)
 
     def on_predict_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self._write(trainer, trainer.predict_dataloaders, self._collect())
+        self._write(trainer, trainer.predict_dataloaders, self._answers.gather())
 
     def on_test_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if answers := self._collect():
+        if answers := self._answers.gather():
             self._write(trainer, trainer.test_dataloaders, answers)
 
-    def _collect(self) -> dict[int, str]:
-        mine, self._answers = self._answers, {}
-        return gather_by_index(mine)
-
-    def _write(self, trainer: Trainer, loader: Any, answers: Mapping[int, str]) -> None:
+    def _write(self, trainer: Trainer, loader: Any, answers: Mapping[int, list[str]]) -> None:
         if trainer.is_global_zero:
             input = loader.split.input
             rows = range(len(input)) if input.members is None else input.members.nonzero()[0]
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("w", encoding="utf-8", newline="\n") as file:
-                file.writelines(" ".join(answers.get(row, "").splitlines()) + "\n" for row in rows)
+                lines = ("\t".join(answers.get(row, ())) for row in rows)
+                file.writelines(" ".join(line.splitlines()) + "\n" for line in lines)
         trainer.strategy.barrier()

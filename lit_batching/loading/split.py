@@ -44,6 +44,8 @@ class Split(Generic[B_co]):
         self.truncated = self.index(np.empty(0, np.int64))
         if rules.overlong == "truncate":
             self._truncate(measure)
+        for reason, unreadable in self.examples.unreadable.items():
+            self._drop(reason, unreadable)
         if input.split == "train":
             for reason, unusable in self.examples.unusable.items():
                 self._drop(reason, unusable)
@@ -96,11 +98,14 @@ class Split(Generic[B_co]):
 
     def _limits(self, rules: Rules) -> list[Limit]:
         sizes, asked = self.examples.sizes, rules.max_length
+        counts = [name for name in sizes.lengths if name.endswith("sentences")]
         if not isinstance(asked, Mapping):
-            asked = {name: asked for name in sizes.lengths if name != "sentences"}
+            asked = {name: asked for name in sizes.lengths if name not in counts}
         elif self.input.split == "train":  # other splits may lack a side
+            known = dict.fromkeys([*sizes.lengths, *["sentences"] * bool(counts)])
             for name in asked:
-                check_choice("a key of max_length", name, sizes.lengths)
+                check_choice("a key of max_length", name, known)
+        asked = dict.fromkeys(counts, asked.get("sentences")) | dict(asked)
         limits = [Limit(name, n, "max_length") for name in sizes.lengths if (n := asked.get(name))]
         if rules.max_cells:
             limits += [Limit(name, rules.max_cells, "max_tokens") for name in sizes.tensors]

@@ -2,8 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from sacrebleu import BLEU
+
+References = Sequence[str | Sequence[str]]
+"""One reference, or several, for each row."""
 
 
 def join_pieces(text: str) -> str:
@@ -14,9 +18,11 @@ def join_pieces(text: str) -> str:
 
 
 def bleu(
-    hypotheses: Sequence[str], references: Sequence[str], tokenize: str, lowercase: bool
+    hypotheses: Sequence[str], references: References, tokenize: str, lowercase: bool
 ) -> tuple[float, str]:
     """The sacreBLEU score and its signature."""
+    rows = ([row] if isinstance(row, str) else row for row in references)
+    # sacreBLEU takes None where a row has fewer references than others.
+    streams = list(zip_longest(*(map(join_pieces, row) for row in rows)))
     metric = BLEU(tokenize=tokenize, lowercase=lowercase, force=True)
-    score = metric.corpus_score(hypotheses, [[join_pieces(text) for text in references]])
-    return score.score, str(metric.get_signature())
+    return metric.corpus_score(hypotheses, streams).score, str(metric.get_signature())

@@ -89,7 +89,7 @@ class Translator(ReferenceModel):
             for name, score in self.scores(list(hypotheses.values()), references).items():
                 self.log(f"test/{name}", score, sync_dist=True, reduce_fx="max")
 
-    def scores(self, hypotheses: list[str], references: list[str]) -> dict[str, float]:
+    def scores(self, hypotheses: list[str], references: list[Any]) -> dict[str, float]:
         options = self.hparams["bleu_tokenize"], self.hparams["bleu_lowercase"]
         score, signature = bleu(hypotheses, references, *options)
         if self.trainer.is_global_zero:

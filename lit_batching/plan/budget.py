@@ -1,5 +1,7 @@
 """What a batch costs, and how many rows it may have."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from lit_batching.arrays import Ints
@@ -21,6 +23,7 @@ class Budget:
         self.multiple = recipe.batch_size_multiple
         self.full_rows = int(self.preferred(self.max_rows))
         self.limits = np.full((len(self.tensors), 1), self.max_tokens)
+        self._limits = list(self.limits[:, 0])
         self.packs = len(self.flat) == len(names) and recipe.max_tokens is not None
         self.rows_only = recipe.max_tokens is None
         self._plain = not sizes.nested and not sizes.flat
@@ -38,11 +41,16 @@ class Budget:
             ]
         )
 
-    def growing_cells(self, sizes: Ints) -> Ints:
-        """(tensors, n): the cells of a batch of the first one, two, ... of these examples."""
+    def fit(self, sizes: Ints) -> tuple[int, Ints]:
+        """How many of these examples fit, at least one, and the cells of a batch of 1, 2, ..."""
+        rows = _one_to(sizes.shape[1])
         totals = sizes.cumsum(axis=1) if self.flat else None
-        rows = np.arange(1, sizes.shape[1] + 1)
-        return self.cells(np.maximum.accumulate(sizes, axis=1), rows, totals)
+        cells = self.cells(np.maximum.accumulate(sizes, axis=1), rows, totals)
+        total, fitting = cells[0], cells[0].searchsorted(self._limits[0], "right")
+        for i in range(1, len(cells)):
+            total = total + cells[i]
+            fitting = min(fitting, cells[i].searchsorted(self._limits[i], "right"))
+        return int(fitting) or 1, total
 
     def capacity(self, sizes: Ints) -> Ints:
         """How many examples of each size fill a batch. One over the budget gets its own."""
@@ -53,3 +61,8 @@ class Budget:
     def preferred(self, rows: Ints | int) -> Ints:
         """Rounded down to the preferred multiple, unless that would leave no row."""
         return rows - rows % self.multiple * (rows > self.multiple)  # type: ignore[return-value]
+
+
+@lru_cache(maxsize=256)
+def _one_to(count: int) -> Ints:
+    return np.arange(1, count + 1)

@@ -55,30 +55,40 @@ def cut(runs: Runs, budget: Budget, step_cost: float = 0) -> Ints:
     capacity = budget.capacity(runs.sizes)
     full = budget.preferred(capacity)
     spare = np.maximum(runs.counts - capacity - budget.multiple, 0) // full
-    counts = runs.counts - spare * full
-    rows = _batch_rows(np.repeat(runs.sizes, counts, axis=1), budget, step_cost)
-    places = np.searchsorted(offsets_of(rows), offsets_of(counts)[:-1])
+    rest = Runs(runs.sizes, runs.counts - spare * full)
+    rows = _batch_rows(rest, budget, step_cost)
+    places = np.searchsorted(offsets_of(rows), rest.offsets[:-1])
     return offsets_of(np.insert(rows, np.repeat(places, spare), np.repeat(full, spare)))
 
 
-def _batch_rows(sizes: Ints, budget: Budget, step_cost: float) -> Ints:
-    count = sizes.shape[1]
+def _batch_rows(runs: Runs, budget: Budget, step_cost: float) -> Ints:
+    """One turn of the loop for each batch."""
     # No batch has more rows than its first example allows, if that had the least of flat sizes.
-    lightest = sizes.copy()
-    lightest[budget.flat] = sizes[budget.flat].min(axis=1, keepdims=True)
-    reach = budget.capacity(lightest)
-    real = offsets_of(budget.cells(sizes, 1).sum(axis=0)) if step_cost else reach
+    lightest = runs.sizes.copy()
+    lightest[budget.flat] = lightest[budget.flat].min(axis=1, keepdims=True)
+    reach = np.repeat(budget.capacity(lightest), runs.counts)
+    sizes, count = np.repeat(runs.sizes, runs.counts, axis=1), len(reach)
+    if step_cost:
+        real = offsets_of(np.repeat(budget.cells(runs.sizes, 1).sum(axis=0), runs.counts)).astype(
+            float
+        )
     overhead = step_cost * budget.max_tokens
     batches, at = [], 0
     while at < count:
-        cells = budget.growing_cells(sizes[:, at : at + reach[at]])
-        rows = int(np.maximum.reduce(cells).searchsorted(budget.max_tokens, "right")) or 1
-        if step_cost:
-            gain = real[at + 1 : at + rows + 1] - real[at]
-            efficiency = gain / (np.add.reduce(cells)[:rows] + overhead)
-            rows -= int(efficiency[::-1].argmax())
-        if at + rows < count:
-            rows = int(budget.preferred(rows))
+        rows, cells = budget.fit(sizes[:, at : at + reach[at]])
+        if step_cost and rows > 1:
+            efficiency = (real[at + 1 : at + rows + 1] - real[at]) / (cells[:rows] + overhead)
+            best = int(efficiency.argmax()) + 1
+            # The very last examples would need a batch of their own, which must pay off too.
+            if efficiency[best - 1] and (at + rows < count or _saves(cells, best, rows) > overhead):
+                rows = best
+        if rows > budget.multiple > 1 and at + rows < count:
+            rows -= rows % budget.multiple
         batches.append(rows)
         at += rows
     return np.array(batches)
+
+
+def _saves(cells: Ints, early: int, rows: int) -> float:
+    """The padding that the first `early` rows avoid in a batch of their own."""
+    return float(cells[rows - 1] * early / rows - cells[early - 1])

@@ -10,8 +10,10 @@ from lit_batching.plan.budget import Budget
 from lit_batching.plan.cut import Runs, cut
 from lit_batching.plan.recipe import Recipe
 
-STEP_COST = 0.12  # what one more batch is worth in padding, as a share of the budget
-FULLER_STEP_COSTS = (0.25, 0.5, 1.0)
+# What one more batch is worth in padding, as a share of the budget. Where few examples share a
+# size, an early cut is the only way to avoid padding, so it comes cheaper.
+STEP_COST, SPARSE_STEP_COST, SPARSE_BELOW = 0.15, 0.08, 16
+FULLER_STEP_COSTS = (0.12, 0.25, 0.5, 1.0)
 FEW_BATCHES = 400  # below this, a handful of light batches makes ranks wait noticeably
 JITTER = 0.02  # how far costs may differ and still count as alike
 
@@ -19,7 +21,8 @@ JITTER = 0.02  # how far costs may differ and still count as alike
 def cut_into_groups(runs: Runs, budget: Budget, recipe: Recipe) -> Ints:
     """Cuts whose batches fill whole updates. Of a few ways to get there, the quickest to train."""
     tight, group = recipe.order == "tight", recipe.group
-    cuts = cut(runs, budget, STEP_COST if tight else 0)
+    step_cost = SPARSE_STEP_COST if runs.counts.mean() < SPARSE_BELOW else STEP_COST
+    cuts = cut(runs, budget, step_cost if tight else 0)
     if group == 1 or (recipe.drop_last and len(cuts) > group):
         return cuts
     costs = partial(runs.costs, budget=budget)
@@ -31,7 +34,7 @@ def cut_into_groups(runs: Runs, budget: Budget, recipe: Recipe) -> Ints:
         heaviest = np.sort(costs(cuts))[::-group]
         return float(heaviest.sum() + STEP_COST * budget.max_tokens * len(heaviest))
 
-    fuller = [cut(runs, budget, step_cost) for step_cost in FULLER_STEP_COSTS if tight]
+    fuller = [cut(runs, budget, cost) for cost in FULLER_STEP_COSTS if tight]
     priorities: list[Callable[[Ints], Ints]] = [costs, lambda cuts: -costs(cuts)]
     return min(
         (split(way, priority=p) for way in [cuts, *fuller] for p in priorities), key=duration

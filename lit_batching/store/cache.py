@@ -20,6 +20,8 @@ LAYOUT = 1  # part of every key: raise it when the same recipe would build other
 CLOCK_TICK = 0.02  # seconds within which two writes may get the same file time
 ANY_KEY = "[0-9a-f]" * 32
 
+Build = Callable[[Path], Blocks]
+
 
 def digest(*parts: object) -> str:
     return xxhash.xxh3_128_hexdigest(repr(parts).encode())
@@ -41,6 +43,19 @@ class Cache:
 
     def entry(self, recipe: object, files: Sequence[Path], build: Callable[[], Blocks]) -> Entry:
         """What `build` yields. It runs once for each `repr(recipe)` and content of `files`."""
+        return self._entry(recipe, files, lambda _: build())
+
+    def files(self, recipe: object, files: Sequence[Path], fill: Callable[[Path], None]) -> Path:
+        """As `entry`, for a folder of plain files that `fill` writes."""
+
+        def build(partial: Path) -> Blocks:
+            (partial / "files").mkdir()
+            fill(partial / "files")
+            return ()
+
+        return self.folder / f"{self._entry(recipe, files, build).key}.entry" / "files"
+
+    def _entry(self, recipe: object, files: Sequence[Path], build: Build) -> Entry:
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             folder = self.folder / f"{self._key(recipe, files)}.entry"
@@ -58,7 +73,7 @@ class Cache:
         return [
             Listing(
                 folder.stem,
-                sum(file.stat().st_size for file in folder.iterdir()),
+                sum(file.stat().st_size for file in folder.rglob("*")),
                 json.loads((folder / MANIFEST).read_text())["sources"],
             )
             for folder in sorted(self.folder.glob(f"{ANY_KEY}.entry"))
@@ -75,15 +90,13 @@ class Cache:
             for file in self.folder.glob(f"{ANY_KEY}.{suffix}"):
                 file.unlink(missing_ok=True)
 
-    def _build(
-        self, folder: Path, recipe: object, files: Sequence[Path], build: Callable[[], Blocks]
-    ) -> Entry:
+    def _build(self, folder: Path, recipe: object, files: Sequence[Path], build: Build) -> Entry:
         partial = folder.with_suffix(".partial")
         for leftover in (folder, partial):
             shutil.rmtree(leftover, ignore_errors=True)
         partial.mkdir()
         try:
-            write_entry(partial, build(), [str(file) for file in files[:8]])
+            write_entry(partial, build(partial), [str(file) for file in files[:8]])
             if self._key(recipe, files) != folder.stem:
                 raise DataError(f"{files[0]} changed while it was being read. Run again.")
             partial.rename(folder)  # atomic, so a killed build never looks finished

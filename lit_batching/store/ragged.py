@@ -40,6 +40,7 @@ class Ragged:
 
     def windows(self, starts: Ints, width: int) -> Array:
         """`width` values from each start. Whatever lies outside a row is the caller's to mask."""
+        starts = np.asarray(starts, np.int64)
         if isinstance(self.values, Shards):
             return self.values.windows(starts, width)
         return _windows(self.values, starts, width)
@@ -64,25 +65,31 @@ class Shards:
 
 def _windows(values: Array, starts: Ints, width: int) -> Array:
     last = len(values) - width
-    if width and len(starts) and starts[starts.argmin()] >= 0 and starts[starts.argmax()] <= last:
+    # As unsigned, a negative start is beyond the last too.
+    if width and len(starts) and 0 <= starts[starts.view(np.uint64).argmax()] <= last:
         # Seen as overlapping opaque records, each window is one memcpy.
         size = values.itemsize
-        records = np.ndarray(last + 1, f"V{width * size}", values, strides=size)
-        return records[starts].view(values.dtype).reshape(-1, width)
+        records = np.ndarray(last + 1, _record(width * size), values, 0, size)[starts]
+        return np.ndarray((len(starts), width), values.dtype, records)
     if not len(values):
         return np.zeros((len(starts), width), values.dtype)
     return values.take(starts[:, None] + np.arange(width), mode="clip")
 
 
+@lru_cache(maxsize=4096)
+def _record(size: int) -> np.dtype[np.void]:
+    return np.dtype((np.void, size))
+
+
 def padding_mask(lengths: Ints, width: int, left: bool = False) -> Bools:
     """True at the cells that rows of these lengths leave empty."""
     if width > 256:
-        return _compare(lengths, width, left)
+        return _compare(lengths.astype(np.int32), width, left)
     return _masks(width, left).take(lengths, axis=0)
 
 
 def _compare(lengths: Ints, width: int, left: bool) -> Bools:
-    columns = np.arange(width)
+    columns = np.arange(width, dtype=np.int32)
     return (columns[::-1] if left else columns) >= lengths[..., None]
 
 
