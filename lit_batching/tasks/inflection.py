@@ -46,6 +46,8 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         self.special_ids = self.special_ids or SPECIAL_IDS
         check_choice("tokenizer", self.tokenizer, ["characters"])
         check_choice("language_tag", self.language_tag, (True, False, None))
+        if not isinstance(self.language, Sequence | None):
+            raise DataError(f"language must be a code or a list of codes, not {self.language!r}.")
         if self.source is not None or self.target is not None:
             raise DataError("Inflection has no `source` and `target` to choose. Set `language`.")
         if self.pad_to_max_length and not self._widths:
@@ -79,8 +81,7 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
     def at(self, location: Location, split: str) -> list[Reader]:
         if isinstance(location, Mapping):
             raise DataError(f"`{split}` must be a file or a glob: a row holds both sides.")
-        reader = self._reader(existing(location), split, keeps_blank_lines=split == "predict")
-        return [reader]
+        return [self._reader(existing(location), split, keeps_blank_lines=split == "predict")]
 
     def tokenizers(self) -> dict[str, Tokenizer]:
         given = self.vocab.get("source") if isinstance(self.vocab, Mapping) else self.vocab
