@@ -1,6 +1,7 @@
 """Morphological inflection: from a lemma and its tags to the form, character by character."""
 
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -62,8 +63,9 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
 
     def read(self, split: str) -> Corpus | None:
         """Prediction answers the `.tst` file, though scoring reads the gold one."""
-        in_path = self.test is None and not self.test_size
-        return self._corpus(split) if split == "predict" and in_path else super().read(split)
+        if split == "predict" and self.test is None and not self.test_size and self._folder:
+            return self._corpus(split)
+        return super().read(split)
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
         found = Folder(folder)
@@ -79,8 +81,8 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         return [self._reader(list(present.values()), split)] if present else []
 
     def at(self, location: Location, split: str) -> list[Reader]:
-        if isinstance(location, Mapping):
-            raise DataError(f"`{split}` must be a file or a glob: a row holds both sides.")
+        if isinstance(location, Mapping) or Path(location).suffix in (".arrow", ".parquet"):
+            raise DataError(f"Give the {split} split as a file or a glob of tab-separated text.")
         return [self._reader(existing(location), split, keeps_blank_lines=split == "predict")]
 
     def tokenizers(self) -> dict[str, Tokenizer]:
@@ -108,7 +110,7 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
 
     @property
     def _folder(self) -> Path | None:
-        path = None if self.path is None else Path(self.path).expanduser()
+        path = self.local(self.path) if isinstance(self.path, str | os.PathLike) else None
         return path if path and path.is_dir() else None
 
     @property
@@ -145,12 +147,11 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         return replace(reader, names=COLUMNS[:-1])
 
     def _language_tags(self, files: list[Path]) -> tuple[str, ...]:
-        languages = self._languages()
         if self.language_tag is None:
-            self.language_tag = len(languages) > 1
+            self.language_tag = len(self._languages()) > 1
         if not self.language_tag:
             return ()
-        if len(languages) == 1:
+        if len(languages := self._languages()) == 1:
             return tuple(languages * len(files))
         for file in files:
             if language_of(file) not in languages:

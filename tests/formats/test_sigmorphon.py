@@ -1,6 +1,7 @@
 """Finding and reading SIGMORPHON's files."""
 
 import gzip
+import shutil
 
 import pytest
 
@@ -45,6 +46,13 @@ def test_a_language_is_found_in_a_flat_folder_or_the_shared_tasks_tree(tmp_path,
     data = InflectionDataModule(path=tmp_path, language="eng")
     assert served(data, "train") == expected(TRAIN)
     assert served(data, "val") == expected(VAL)
+    assert served(data, "test") == expected(TEST)
+    assert served(data, "predict") == expected(TEST, forms=False)
+
+
+def test_the_shared_tasks_tree_is_read_from_its_zip(tmp_path):
+    write_language(tmp_path / "data", "eng", TRAIN, VAL, TEST, "SURPRISE-LANGUAGES/germanic")
+    data = InflectionDataModule(path=shutil.make_archive(tmp_path / "all", "zip", tmp_path, "data"))
     assert served(data, "test") == expected(TEST)
     assert served(data, "predict") == expected(TEST, forms=False)
 

@@ -1,5 +1,6 @@
 """Inflection's batches and vocabularies."""
 
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
@@ -222,6 +223,7 @@ def test_training_follows_the_seed_and_validation_never_changes(tmp_path):
         ({"language_tag": "yes"}, "language_tag='yes'"),
         ({"language": 7}, "language must be"),
         ({"train": {"source": "a", "target": "b"}}, "a file or a glob"),
+        ({"train": pa.table({"lemma": ["go"]})}, "tab-separated text"),
     ],
 )
 def test_options_that_cannot_work_are_refused(options, message):
