@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import logsigmoid
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,32 @@ class PointerGenerator(nn.Module):
 
     def forward(self, states: Tensor, written: Tensor, source: Copyable) -> Tensor:
         """(B, T, extended size) log-probabilities, given those of `written` words."""
-        scores = self.query(states) @ source.states.mT * states.shape[-1] ** -0.5
-        lowest = torch.finfo(scores.dtype).min
-        pointing = scores.masked_fill(source.padding[:, None], lowest).softmax(-1)
-        context = pointing.to(states.dtype) @ source.states
-        writing = self.gate(torch.cat([states, context], -1)).to(written.dtype).sigmoid()
+        writing, copied = self._choices(states, source, written.dtype)
         extra = source.extended_size - written.shape[-1]
-        mixed = nn.functional.pad(writing * written.exp(), (0, extra)).scatter_add(
-            -1, source.ids[:, None].expand_as(pointing), (1 - writing) * pointing
-        )
+        mixed = nn.functional.pad((writing + written).exp(), (0, extra))
+        mixed = mixed.scatter_add(-1, source.ids[:, None].expand_as(copied), copied.exp())
         return mixed.clamp(min=torch.finfo(mixed.dtype).tiny).log()
+
+    def losses(
+        self, states: Tensor, written: Tensor, source: Copyable, targets: Tensor, smoothing: float
+    ) -> Tensor:
+        """(B, T) What `forward` gives at `targets`, negated, without mixing all the other words."""
+        writing, copied = self._choices(states, source, written.dtype)
+        targets, words = targets[..., None], written.shape[-1]
+        ways = torch.cat([writing + written.gather(-1, targets.clamp(max=words - 1)), copied], -1)
+        wrong = torch.cat([targets >= words, source.ids[:, None] != targets], -1)
+        losses = -ways.masked_fill(wrong, -torch.inf).logsumexp(-1)
+        if smoothing:  # towards writing any word
+            return torch.lerp(losses, -writing[..., 0] - written.mean(-1), smoothing)
+        return losses
+
+    def _choices(
+        self, states: Tensor, source: Copyable, dtype: torch.dtype
+    ) -> tuple[Tensor, Tensor]:
+        """The log-probabilities of writing (B, T, 1), and of copying each position (B, T, S)."""
+        scores = (self.query(states) @ source.states.mT).to(dtype) * states.shape[-1] ** -0.5
+        lowest = torch.finfo(dtype).min / 2  # finite, and with room for what is added to it
+        pointing = scores.masked_fill(source.padding[:, None], lowest).log_softmax(-1)
+        context = pointing.exp().to(states.dtype) @ source.states
+        gate = self.gate(torch.cat([states, context], -1)).to(dtype)
+        return logsigmoid(gate), logsigmoid(-gate) + pointing

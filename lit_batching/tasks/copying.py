@@ -17,6 +17,8 @@ from lit_batching.store.entry import Blocks
 from lit_batching.store.ragged import Ragged
 from lit_batching.text.vocab import Vocab
 
+TOKENS_A_BLOCK = 1 << 20
+
 
 @dataclass(frozen=True)
 class ExtraWords:
@@ -53,7 +55,8 @@ class CopyIds:
 
 def _extend(source: Tokens, target: Tokens | None, vocab: Vocab) -> Blocks:
     source_ids, radix = source.encoded(vocab).table, len(source.words) + 1
-    copyable = (source_ids[:-1] == vocab.unk_id) & source.words.is_valid().to_numpy(False)
+    spelt = pc.not_equal(source.words, vocab.tokens[vocab.unk_id]).fill_null(False)
+    copyable = (source_ids[:-1] == vocab.unk_id) & spelt.to_numpy(False)
     if target is not None:
         target_ids = target.encoded(vocab).table
         in_source = pc.index_in(target.words, source.words, skip_nulls=True)
@@ -87,5 +90,4 @@ def _rows_of(positions: Ints, lengths: Ints) -> Ints:
 
 
 def _rows_a_block(tokens: Tokens) -> int:
-    """About a million tokens."""
-    return max(1, (len(tokens) << 20) // max(int(tokens.rows.lengths.sum()), 1))
+    return max(1, len(tokens) * TOKENS_A_BLOCK // max(int(tokens.rows.lengths.sum()), 1))
