@@ -1,0 +1,141 @@
+"""Summarisation corpora with a file for each document: numbered JSON, and CNN/DailyMail stories."""
+
+import json
+import re
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from lit_batching.arrays import chunks
+from lit_batching.errors import DataError
+from lit_batching.formats.files import plain_name, text_blocks
+from lit_batching.formats.layout import files_in
+from lit_batching.formats.pickles import load_plain
+from lit_batching.formats.reader import Block, Reader
+
+DOCUMENTS_A_BLOCK = 1024
+UNLABELLED = -(1 << 63)  # the only label of a document that comes without any
+TEXTS, NUMBERS = pa.list_(pa.string()), pa.list_(pa.int64())
+
+
+def is_story(file: Path) -> bool:
+    return plain_name(file).endswith(".story")
+
+
+def number_of(file: Path) -> int | None:
+    """7 for `7.json`."""
+    stem, _, suffix = plain_name(file).partition(".")
+    return int(stem) if suffix == "json" and stem.isdecimal() else None
+
+
+def in_folder(folder: Path) -> list[Path]:
+    """The folder's numbered documents, or else its stories."""
+    files = files_in(folder)
+    numbered = [(number, file) for file in files if (number := number_of(file)) is not None]
+    for expected, (number, file) in enumerate(numbered):
+        if number != expected:
+            raise DataError(
+                f"{folder} has {file.name} where {expected}.json is due. Number the documents "
+                "from 0 with no gaps, or name them with a glob."
+            )
+    return [file for _, file in numbered] or list(filter(is_story, files))
+
+
+def read_counts(path: Path) -> Counter[str]:
+    """fast_abs_rl's `vocab_cnt.pkl`."""
+    counts = load_plain(path)
+    pairs = counts.items() if isinstance(counts, dict) else [(None, None)]
+    if not all(isinstance(word, str) and isinstance(count, int) for word, count in pairs):
+        raise DataError(f"{path} must hold a Counter of words, as vocab_cnt.pkl does.")
+    return Counter(counts)
+
+
+@dataclass(frozen=True)
+class Articles(Reader):
+    """`files` is only the folder of the `documents`, so that a block may span many of them."""
+
+    documents: tuple[Path, ...] = field(repr=False)
+    encoding: str
+
+    @property
+    def inputs(self) -> list[Path]:
+        return list(self.documents)
+
+    def blocks(self, file: Path) -> Iterator[Block]:
+        for part in chunks(len(self.documents), DOCUMENTS_A_BLOCK):
+            files = self.documents[part]
+            rows = [self.parse("".join(text_blocks(each, self.encoding)), each) for each in files]
+            yield Block(self.arrays(*zip(*rows, strict=True)), range(part.start, part.stop))
+
+    def locate(self, file: Path, row: int) -> str:
+        return f"{self.documents[row]}, line 1"
+
+    @abstractmethod
+    def parse(self, text: str, file: Path) -> tuple[Any, ...]:
+        """A document's cells."""
+
+    @abstractmethod
+    def arrays(self, *columns: Any) -> list[pa.Array]: ...
+
+
+@dataclass(frozen=True)
+class Stories(Articles):
+    """The article as one text, and a sentence for each line after an `@highlight`."""
+
+    def parse(self, text: str, file: Path) -> tuple[str, list[str]]:
+        article, *highlights = re.split(r"\n[ \t]*@highlight[ \t]*(?=\n)", "\n" + text)
+        lines = map(str.strip, "".join(highlights).split("\n"))
+        return article.strip(), [line for line in lines if line]
+
+    def arrays(self, *columns: Any) -> list[pa.Array]:
+        return [pa.array(columns[0], pa.string()), pa.array(columns[1], TEXTS)]
+
+
+@dataclass(frozen=True)
+class NumberedJson(Articles):
+    """fast_abs_rl's objects. `keys` name the article, the abstract and the labels."""
+
+    keys: tuple[str, ...]
+    required: tuple[str, ...]
+
+    def parse(self, text: str, file: Path) -> tuple[list[Any], ...]:
+        try:
+            document = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            line, reason = getattr(error, "lineno", 1), getattr(error, "msg", error)
+            line = min(line, max(text.count("\n"), 1))
+            raise DataError(f"{file}, line {line}: not valid JSON ({reason}). Mend it.") from None
+        for key in self.required:
+            if not isinstance(document, dict) or key not in document:
+                raise DataError(
+                    f"{file}, line 1: expected an object with the key {key!r}. Add it, or name "
+                    "the keys with `source`, `target` and `labels`."
+                )
+        article, abstract, labels = self.keys
+        cells = document[article], document.get(abstract, []), document.get(labels, [UNLABELLED])
+        for key, cell, fits in zip(self.keys, cells, (_texts, _texts, _numbers), strict=True):
+            if not (isinstance(cell, list) and fits(cell)):
+                line = text.count("\n", 0, max(text.find(f'"{key}"'), 0)) + 1
+                items = "whole numbers" if key == labels else "sentences in valid Unicode"
+                raise DataError(f"{file}, line {line}: make {key!r} a list of {items}.")
+        return cells
+
+    def arrays(self, *columns: Any) -> list[pa.Array]:
+        return list(map(pa.array, columns, (TEXTS, TEXTS, NUMBERS)))
+
+
+def _texts(cell: list[Any]) -> bool:
+    try:
+        "".join(cell).encode()  # JSON can spell half of a surrogate pair
+    except (TypeError, UnicodeError):
+        return False
+    return True
+
+
+def _numbers(cell: list[Any]) -> bool:
+    return all(type(item) is int and UNLABELLED <= item < -UNLABELLED for item in cell)
