@@ -6,27 +6,36 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from lit_batching.arrays import Bools
+from lit_batching.formats.cells import is_list
 from lit_batching.formats.layout import SPLIT_WORDS, files_in, find_split, one_candidate
-from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Block, Reader
 
 
 @dataclass(frozen=True)
 class Documents(Reader):
-    encoding: str = "utf-8"
+    """The rows of a one-column reader that are not blank."""
+
+    rows: Reader
 
     def blocks(self, file: Path) -> Iterator[Block]:
-        for block in Lines(self.files, self.names, self.encoding).blocks(file):
-            (lines,) = block.columns
-            filled = np.flatnonzero(pc.binary_length(pc.utf8_ltrim_whitespace(lines)))
-            yield Block([lines.take(filled)], block.lines[0] + filled) if len(lines) else block
+        for block in self.rows.blocks(file):
+            (cells,) = block.columns
+            kept = np.flatnonzero(cells.value_lengths() if is_list(cells) else is_filled(cells))
+            yield Block([cells.take(kept)], np.asarray(block.lines)[kept])
 
 
-def document_reader(files: list[Path], name: str, encoding: str, split: str) -> Reader:
+def is_filled(texts: pa.Array) -> Bools:
+    filled: Bools = pc.binary_length(pc.utf8_ltrim_whitespace(texts)).to_numpy() > 0
+    return filled
+
+
+def without_blanks(reader: Reader, split: str) -> Reader:
     """A file to predict from keeps its blank lines, so that answers line up with it."""
-    return (Lines if split == "predict" else Documents)(tuple(files), (name,), encoding)
+    return reader if split == "predict" else Documents(reader.files, reader.names, reader)
 
 
 def document_files(folder: Path, split: str, wanted: Callable[[Path], bool]) -> list[Path]:

@@ -4,16 +4,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torch import Tensor, from_numpy
 
 from lit_batching.arrays import Ints, offsets_of, ranges
 from lit_batching.errors import DataError
-from lit_batching.formats.documents import document_files, document_reader
+from lit_batching.formats.documents import document_files, without_blanks
 from lit_batching.formats.files import plain_name
 from lit_batching.formats.layout import existing
+from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Reader
+from lit_batching.formats.tables import is_table
 from lit_batching.loading.batch import Batch, mask_padding
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.encoded import Encoded, shifted
@@ -23,6 +26,7 @@ from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
 from lit_batching.plan.sizes import Sizes
 from lit_batching.store.ragged import Ragged
+from lit_batching.tasks.for_transformers import causal_inputs
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import Vocab
 
@@ -45,6 +49,10 @@ class LanguageModelBatch(Batch):
         if self.target_packing:
             return self.target_packing.filler
         return mask_padding(self.target_out, self.target_lengths)
+
+    def as_transformers(self) -> dict[str, Any]:
+        """The arguments of a Hugging Face causal model."""
+        return causal_inputs(self.target_in, self.target_out, self.target_mask, self.target_packing)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -94,10 +102,16 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
 
     def _is_text(self, file: Path) -> bool:
         name = plain_name(file)
-        return name.endswith(f".{self.target}") if self.target else not name.endswith(".src")
+        if self.target and not is_table(file):
+            return name.endswith(f".{self.target}")
+        return not name.endswith(".src")
 
     def _readers(self, files: list[Path], split: str) -> list[Reader]:
-        return [document_reader(files, "target", self.encoding, split)] if files else []
+        if all(map(is_table, files)):
+            readers = self.table(files, {"target": self.target or "text"}, join_lists=True)
+        else:
+            readers = [Lines(tuple(files), ("target",), self.encoding)]
+        return [without_blanks(reader, split) for reader in readers]
 
 
 class Parts:

@@ -3,6 +3,7 @@
 import gzip
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import given, settings
@@ -134,3 +135,12 @@ def test_packs_of_real_text_leave_at_most_a_hundredth_unused(corpora, name, budg
     sizes = [batch.target_out.numel() for batch in data.train_dataloader()]
     assert sum(sizes) == sum(len(line.split()) + 1 for line in lines if line.split())
     assert sum(sizes[:-1]) >= 0.99 * budget * (len(sizes) - 1)
+
+
+def test_a_table_gives_its_text_column_less_the_blank_rows():
+    table = pa.table({"id": [1, 2, 3], "text": ["a b\n", "", "c"]})
+    data = LanguageModelDataModule(train=table, order="file")
+    assert flat(map(rows, data.train_dataloader())) == [
+        (0, (0, 4, 5), (4, 5, 2)),
+        (1, (0, 6), (6, 2)),
+    ]

@@ -1,0 +1,109 @@
+"""The reference LightningModule for text generation: the pair model, on flattened batches."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lit_batching.errors import DataError
+from lit_batching.loading.batch import mask_padding
+from lit_batching.loading.results import gather_by_index
+from lit_batching.models.base import ReferenceModel
+from lit_batching.models.translator import Translator
+from lit_batching.tasks.copying import ExtraWords
+from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.textgen_batches import TextGenBatch
+
+
+class TextGenerator(Translator):
+    """
+    Reads a row's sentences, records or attributes as one sequence. Its source embedding holds the
+    words, keys and attributes side by side. It ends every output sentence but the last with one
+    id past the vocabulary, which is spelt as the separator. `options` are `Translator`'s.
+    """
+
+    def __init__(self, vocab_sizes: Mapping[str, int], **options: Any) -> None:
+        if not vocab_sizes:
+            raise DataError("The reference model needs ids. Choose a tokenizer other than raw.")
+        sources = {name: size for name, size in vocab_sizes.items() if name != "target"}
+        if list(sources) != ["source"]:
+            options["share_embeddings"] = False
+        target = vocab_sizes["target"] + (not options.get("copy"))
+        super().__init__({"source": sum(sources.values()), "target": target}, **options)
+        self.first_ids = dict(zip(sources, accumulate(sources.values(), initial=0), strict=False))
+        self._answers: dict[tuple[int, int], tuple[str, list[str]]] = {}
+
+    def summed_loss(self, batch: PairBatch) -> Tensor:
+        return super().summed_loss(self.flattened(batch))
+
+    def predict_step(self, batch: PairBatch, batch_idx: int) -> list[str]:
+        return super().predict_step(self.flattened(batch), batch_idx)
+
+    def test_step(self, batch: Any, batch_idx: int) -> Any:
+        hypotheses = self.predict_step(batch, batch_idx)
+        if batch.target_out is not None:
+            ReferenceModel.test_step(self, batch, batch_idx)
+            parts = torch.zeros_like(batch.index) if batch.part is None else batch.part
+            keys = zip(batch.index.tolist(), parts.tolist(), strict=True)
+            answers = zip(hypotheses, batch.references, strict=True)
+            self._answers.update(zip(keys, answers, strict=True))
+        return hypotheses
+
+    def on_test_epoch_end(self) -> None:
+        answers, self._answers = gather_by_index(self._answers).values(), {}
+        if answers:
+            hypotheses = [self._running_text(text) for text, _ in answers]
+            references = [list(map(self._running_text, texts)) for _, texts in answers]
+            for name, score in self.scores(hypotheses, references).items():
+                self.log(f"test/{name}", score, sync_dist=True, reduce_fx="max")
+
+    def flattened(self, batch: PairBatch) -> PairBatch:
+        """The same examples with one sequence on each side."""
+        assert isinstance(batch, TextGenBatch)
+        if batch.source_extended is not None:
+            return batch
+        rows = len(batch.index)
+        breaks = ExtraWords(np.full(rows, self.data.item_separator), np.ones(rows, np.int64))
+        return replace(batch, extra_text=breaks, **self._source(batch), **self._target(batch))
+
+    def _source(self, batch: TextGenBatch) -> dict[str, Any]:
+        ids, lengths = batch.source, batch.source_lengths
+        if "source" not in self.first_ids:
+            return {"source": ids + ids.new_tensor(list(self.first_ids.values()))}
+        if ids.ndim < 3:
+            return {}
+        if batch.source_keys is not None:
+            ids = torch.cat([batch.source_keys[..., None] + self.first_ids["keys"], ids], -1)
+            lengths = lengths + (lengths > 0)
+        return {"source": _joined(ids, lengths), "source_lengths": lengths.sum(1)}
+
+    def _target(self, batch: TextGenBatch) -> dict[str, Any]:
+        if batch.target_out is None or batch.target_out.ndim < 3:
+            return {}
+        assert batch.target_in is not None and batch.target_lengths is not None
+        vocab, lengths = self.data.target_vocab, batch.target_lengths
+        places = torch.arange(batch.target_out.shape[-1])
+        followed = torch.nn.functional.pad(lengths[:, 1:] > 0, (0, 1))
+        breaks = (places == lengths[..., None] - 1) & followed[..., None]
+        inputs = batch.target_in.clone()
+        inputs[:, 1:, 0] = vocab.unk_id  # what the search feeds back for an id past the vocabulary
+        outputs = batch.target_out.masked_fill(breaks.to(inputs.device), len(vocab))
+        return {
+            "target_in": _joined(inputs, lengths),
+            "target_out": _joined(outputs, lengths),
+            "target_lengths": lengths.sum(1),
+        }
+
+    def _running_text(self, text: str) -> str:
+        return text.replace(self.data.item_separator, " ")
+
+
+def _joined(ids: Tensor, lengths: Tensor) -> Tensor:
+    """(B, N, S) sentences as (B, longest row). Its padding is any id."""
+    padding = mask_padding(ids, lengths).flatten(1)
+    real_first = padding.to(torch.uint8).argsort(dim=1, stable=True)
+    return ids.flatten(1).gather(1, real_first[:, : int(lengths.sum(1).max())])

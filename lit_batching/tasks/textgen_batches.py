@@ -1,0 +1,60 @@
+"""The batches of text generation."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lit_batching.loading.batch import Batch
+from lit_batching.tasks.pair_batches import PairBatch
+
+
+@dataclass(kw_only=True)
+class TextBatch(Batch):
+    """Raw text alone, for a model that tokenises for itself. `num_tokens` counts its examples."""
+
+    source_text: list[str] | None = None
+    target_text: list[str] | None = None
+    references_text: list[list[str]] | None = None
+    part: Tensor | None = None
+    """(B,) If a row makes several examples: which turn or reference each one's target is."""
+
+    @property
+    def references(self) -> list[list[str]] | None:
+        """Every acceptable output of each row, uncut."""
+        if self.references_text is not None or self.target_text is None:
+            return self.references_text
+        return [[text] for text in self.target_text]
+
+
+@dataclass(kw_only=True)
+class TextGenBatch(PairBatch, TextBatch):
+    """
+    A side of sentences, turns or records has (B, N, S) ids and (B, N) lengths, which are 0 for
+    filler. A source of attributes is (B, A), with column a in the ids of `attribute_vocabs[a]`.
+    """
+
+    source_keys: Tensor | None = None
+    """(B, N) Each record's key."""
+
+    @property
+    def source_counts(self) -> Tensor | None:
+        """(B,) Each row's sentences, turns or records, on the CPU. So is `target_counts`."""
+        return _counts(self.source_lengths)
+
+    @property
+    def target_counts(self) -> Tensor | None:
+        return _counts(self.target_lengths)
+
+    @property
+    def marked_target(self) -> Tensor | None:
+        """start + words + end, as TextBox has it: one wider than `target_out`."""
+        if self.target_in is None or self.target_out is None:
+            return None
+        if self.target_packing or self.left_pad_target:
+            raise ValueError("marked_target needs targets that are padded on the right.")
+        return torch.cat([self.target_in[..., :1], self.target_out], -1)
+
+
+def _counts(lengths: Tensor | None) -> Tensor | None:
+    return lengths.count_nonzero(1) if lengths is not None and lengths.ndim == 2 else None
