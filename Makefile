@@ -15,7 +15,7 @@ train: $(READY)
 	$(BIN)/python train.py data=seq2seq $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 2 $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -30,8 +30,10 @@ def measure(name, options):
     data = Seq2SeqDataModule(**options)
     data.setup("fit")
 
-    def epoch():  # a new loader plans from nothing
-        return [b.source.numel() + b.target_out.numel() for b in data.train_dataloader()]
+    def epoch():
+        loader = data.train_dataloader()  # a new loader plans from nothing
+        loader.set_epoch(1)  # the first epoch would skip redrawing
+        return [batch.source.numel() + batch.target_out.numel() for batch in loader]
 
     seconds, cells = best_time(epoch)
     ours = {"cells": sum(cells), "batches": len(cells)}

@@ -30,7 +30,7 @@ def plan(path, ranks):
         sizes, keep = Sizes({"source": source, "target": target}), np.ones(len(source), bool)
 
         def work():
-            batches = Planner(sizes, keep, Recipe(max_tokens=BUDGET, group=ranks)).epoch(0)
+            batches = Planner(sizes, keep, Recipe(max_tokens=BUDGET, group=ranks)).epoch(1)
             return len(batches.sums(target))
 
         seconds, _ = best_time(work, 2)

@@ -23,7 +23,7 @@ def measure(name, options):
     return {
         "Corpus": name,
         "Waiting": f"{1 - cells.mean() / cells.max(axis=1).mean():.1%}",
-        "Spread of lengths in an update": f"{lengths.std(axis=1, ddof=1).mean() / lengths.std():.0%}",
+        "Length spread in an update": f"{lengths.std(axis=1, ddof=1).mean() / lengths.std():.0%}",
         "Pickled bytes beyond vocabularies": beyond_vocabs,
     }
 

@@ -123,3 +123,23 @@ def train_py(folder, *overrides, check=True):
     done = python(ROOT / "train.py", f"hydra.run.dir={folder}", *quiet, *overrides, check=check)
     file = folder / "metrics.json"
     return done, json.loads(file.read_text()) if file.exists() else None
+
+
+def rows_by_index(loader, side="source"):
+    """Each example's ids on one side, markers included and padding left out."""
+    found = {}
+    for batch in loader:
+        ids, mask = getattr(batch, side), getattr(batch, f"{side.split('_')[0]}_mask")
+        found |= {
+            int(i): row[~pad].tolist() for i, row, pad in zip(batch.index, ids, mask, strict=True)
+        }
+    return dict(sorted(found.items()))
+
+
+def decoded_pairs(data, split="train"):
+    loader = getattr(data, f"{split}_dataloader")()
+    sources, targets = rows_by_index(loader), rows_by_index(loader, "target_out")
+    return [
+        (data.source_vocab.decode(sources[i]), data.target_vocab.decode(targets[i]))
+        for i in sources
+    ]

@@ -12,7 +12,7 @@ COUNTED = re.compile(r"(.+)[ \t]-?\d+( #fairseq:overwrite)?[ \t]*", re.DOTALL)
 def read_dictionary(path: Path) -> list[str]:
     """The tokens in file order. Ids follow from line numbers, so no line may be skipped."""
     if not path.is_file():
-        raise DataError(f"The vocabulary {path} does not exist. Name its file with `vocab`.")
+        raise DataError(f"The vocabulary {path} does not exist. Put it there, or correct the path.")
     lines = "".join(text_blocks(path, "utf-8")).rstrip("\n").split("\n")
     if lines == [""]:
         return []

@@ -26,7 +26,8 @@ Sides = dict[str, list[Path]]  # each side's shards
 
 SIDES = ("source", "target")
 CONVENTIONAL_PAIRS = (("src", "tgt"), ("src", "trg"), ("source", "target"))
-FAIRSEQ_NAME = re.compile(r".*\.(.+)-(.+)\.(?:\1|\2)")
+FIRST_SIDE = re.compile(r".*?\.(.+)-(.+)\.\1")  # as in train.de-en.de
+EITHER_SIDE = re.compile(r".*\.(.+)-(.+)\.(?:\1|\2)")
 
 
 def language_pair(files: Sequence[Path], source: str | None, target: str | None) -> Pair:
@@ -34,7 +35,7 @@ def language_pair(files: Sequence[Path], source: str | None, target: str | None)
     if source and target:
         return source, target
     names = {_text_name(file) for file in files if file.suffix != ".idx"}
-    pairs = {(match[1], match[2]) for name in names if (match := FAIRSEQ_NAME.fullmatch(name))}
+    pairs = {(match[1], match[2]) for name in names if (match := FIRST_SIDE.fullmatch(name))}
     suffixes = {name.rpartition(".")[2] for name in names}
     pairs = pairs or {pair for pair in CONVENTIONAL_PAIRS if set(pair) <= suffixes}
     if source or target:
@@ -91,10 +92,10 @@ def reader(side: str, files: Sequence[Path], encoding: str) -> Reader:
 
 def dictionary_of(file: Path, language: str | None = None) -> Path:
     """Where fairseq keeps a language's dictionary: by default, that of `train.de-en.de.bin`."""
-    name = _text_name(file)
-    match = FAIRSEQ_NAME.fullmatch(name)
-    own = name[match.end(2) + 1 :] if match else name.rpartition(".")[2]
-    return file.with_name(f"dict.{language or own}.txt")
+    parts = _text_name(file).split(".")
+    languages = [language] if language else [".".join(parts[i:]) for i in range(len(parts))]
+    paths = [file.with_name(f"dict.{name}.txt") for name in languages]  # a language may hold dots
+    return next((path for path in paths if path.is_file()), paths[-1])
 
 
 def _by_side(shards: Sequence[Shard], pair: Pair) -> Sides:
@@ -126,8 +127,7 @@ def _by_stem(files: Sequence[Path], pair: Pair) -> dict[str, Shard]:
     for file in files:
         name, binary = _text_name(file), file.suffix in (".bin", ".idx")
         sides = [(len(end), side) for side, end in endings.items() if name.endswith(end)]
-        match = FAIRSEQ_NAME.fullmatch(name)
-        if not sides or (match and not _names_pair(name, pair)):
+        if not sides or (EITHER_SIDE.fullmatch(name) and not _names_pair(name, pair)):
             continue
         length, side = max(sides)
         stem = str(file.with_name(name[:-length] + ".bin" * binary))

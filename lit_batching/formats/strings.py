@@ -8,7 +8,8 @@ from lit_batching.arrays import Array, Ints
 
 def to_bytes(strings: pa.Array) -> tuple[Array, Ints]:
     """The strings' UTF-8 bytes, and where each begins, then where the last ends."""
-    _, offsets, data = strings.cast(pa.large_string()).buffers()
+    strings = strings.cast(pa.large_string())
+    _, offsets, data = strings.buffers()
     bounds = np.frombuffer(offsets, np.int64)[strings.offset :][: len(strings) + 1]
     return np.frombuffer(data, np.uint8)[bounds[0] : bounds[-1]], bounds - bounds[0]
 

@@ -85,11 +85,11 @@ class PredictionWriter(Callback):
         if isinstance(outputs, list):
             self.on_predict_batch_end(trainer, module, outputs, batch, batch_idx)
 
-    def on_predict_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self._write(trainer, trainer.predict_dataloaders, self._answers.gather())
-
-    def on_test_end(self, trainer: Trainer, module: LightningModule) -> None:
-        if answers := self._answers.gather():
+    def teardown(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
+        """Not at the loop's end, which a rank with no batch never reaches."""
+        if stage == "predict":
+            self._write(trainer, trainer.predict_dataloaders, self._answers.gather())
+        elif stage == "test" and (answers := self._answers.gather()):
             self._write(trainer, trainer.test_dataloaders, answers)
 
     def _write(self, trainer: Trainer, loader: Any, answers: Mapping[int, list[str]]) -> None:

@@ -23,14 +23,14 @@ def beam_search(decoder: Decoder, limits: Tensor, vocab: Vocab, first: int, beam
     """
     device, count = limits.device, len(limits)
     best = torch.full((count, int(limits.max()) + 1), vocab.pad_id, device=device)
-    best_scores = torch.full((count,), -torch.inf, device=device)
+    best_scores = torch.full((count,), -torch.inf, device=device, dtype=torch.float32)
     ended = torch.zeros_like(limits)
     banned = list({vocab.pad_id, vocab.start_id} - {vocab.end_id})
 
     live = torch.arange(count, device=device)
     decoder.select(live.repeat_interleave(beam))
     tokens = torch.full((count, beam, 1), first, device=device)
-    scores = torch.full((count, beam), -torch.inf, device=device)
+    scores = torch.full((count, beam), -torch.inf, device=device, dtype=torch.float32)
     scores[:, 0] = 0
     for length in range(best.shape[1]):
         latest = tokens[..., -1].flatten()

@@ -102,7 +102,7 @@ class Planner:
         rows = self._histogram.shuffled_within(self._walk, rng)
         if self._slots is not None:
             rows[self._slots] = rows.copy()
-        if not self.sizes.flat:
+        if epoch and not self.sizes.flat:
             trade(rows, self.cuts, self._peaks, self.sizes, rng)
         dealt, group = self._whole_updates(rng), self.recipe.group
         # Packs are alike but for the last update's, which stay last.
