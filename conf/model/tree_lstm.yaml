@@ -1,0 +1,2 @@
+defaults:
+  - /arguments@_here_: TreeModel
