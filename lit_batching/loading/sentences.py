@@ -49,44 +49,49 @@ class Sentences:
         self.tokens, self.start, self.end = tokens, start, end
         self._sentences, self._markers = tokens.sentences, start + end
         longest = min(filter(None, (max_length, max_cells, np.iinfo(np.int32).max)))
-        self._bounds = max(self._markers, 1), max(self._markers, longest)
-        self.counts: Ints = self._sentences.lengths.clip(1, max_sentences).astype(np.int32)
-        self.widths: Ints = np.empty_like(self.counts)
-        self.totals: Ints = np.empty_like(self.counts)
+        self._longest, self._blanks = max(self._markers, longest), False
+        self.counts: Ints = self._sentences.lengths.clip(1, max_sentences).astype(np.int64)
+        self.widths: Ints = np.empty(len(tokens), np.int32)
+        self.totals: Ints = np.empty(len(tokens), np.int32)
         """Each row's tokens, markers included."""
         for part in chunks(len(tokens), ROWS_A_BLOCK):
             self._measure(part, max_cells)
 
     def gather(self, rows: Ints, vocab: Vocab) -> tuple[Array, Array, Array]:
         """Ids (B, N, S), sentence lengths (B, N), which are 0 for filler, and counts (B,)."""
-        counts = self.counts.take(rows).astype(np.int64)
+        column, counts = self.tokens.encoded(vocab), self.counts.take(rows)
         most = int(counts[counts.argmax()])
         words = self._sentences.windows(self._sentences.starts.take(rows), most).astype(np.int64)
-        np.putmask(words, padding_mask(self._sentences.lengths.take(rows).clip(max=most), most), 0)
-        starts = words.cumsum(axis=1) - words + self.tokens.rows.starts.take(rows)[:, None]
-        filler = padding_mask(counts, most)
-        lengths = self._marked(words)
-        np.putmask(lengths, filler, 0)
+        if self._blanks:
+            words[self._sentences.lengths.take(rows) == 0] = 0
+        starts = np.empty_like(words)
+        starts[:, 0], starts[:, 1:] = column.rows.starts.take(rows) - self.start, words[:, :-1]
+        lengths, filler = self._marked(words), padding_mask(counts, most)
+        lengths[filler] = 0
 
-        column = self.tokens.encoded(vocab)
-        column = replace(column, rows=Ragged(column.rows.values, starts.ravel(), words.ravel()))
-        cells = np.arange(words.size)
-        ids = column.padded(cells, lengths.ravel(), start=self.start, end=self.end)
-        ids = ids.reshape(len(rows), most, -1)
-        if self._markers:
-            ids[filler] = vocab.pad_id
-        else:
-            np.putmask(ids[..., 0], lengths > words, vocab.unk_id)
+        width = lengths.item(lengths.argmax())
+        ids = column.table.take(column.rows.windows(np.add.accumulate(starts, 1).ravel(), width))
+        ids = ids.reshape(len(rows), most, width)
+        if self.start:
+            ids[..., 0] = vocab.start_id
+        if self.end:
+            np.put_along_axis(ids, lengths[..., None] - 1, vocab.end_id, -1)
+        if self._blanks and not self._markers:
+            ids[words == 0, 0] = vocab.unk_id
+        ids[padding_mask(lengths, width)] = vocab.pad_id
         return ids, lengths, counts
 
     def _marked(self, words: Ints) -> Array:
-        return np.minimum(np.maximum(words + self._markers, self._bounds[0]), self._bounds[1])
+        return np.minimum(
+            words + self._markers if self._markers else np.maximum(words, 1), self._longest
+        )
 
     def _measure(self, part: slice, max_cells: int | None) -> None:
         counts = self.counts[part]
         offsets, places = offsets_of(counts), ranges(0, counts)
         words = self._sentences.at(self._sentences.starts[part].repeat(counts) + places)
         words[offsets[:-1][self._sentences.lengths[part] == 0]] = 0
+        self._blanks |= not words.all()
         lengths = self._marked(words.astype(np.int64))
         # Lifting each row above the ones before it restarts the running maximum.
         lift = np.arange(len(counts)).repeat(counts) << 32

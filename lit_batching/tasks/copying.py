@@ -3,9 +3,11 @@ Extended ids for copy models. An example's k-th distinct source word that the ta
 lacks has id `len(vocab) + k`, in that example alone.
 """
 
-from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from lit_batching.arrays import Array, Ints, chunks, offsets_of, ranges
@@ -20,15 +22,32 @@ from lit_batching.text.vocab import Vocab
 TOKENS_A_BLOCK = 1 << 20
 
 
-@dataclass(frozen=True)
 class ExtraWords:
     """Each row's words beyond the vocabulary, kept flat until someone asks."""
 
-    words: Array
-    counts: Ints
+    def __init__(self, words: Array, counts: Ints) -> None:
+        self.words, self.counts = words, counts
 
     def tolist(self) -> list[list[str]]:
         return [row.tolist() for row in np.split(self.words, offsets_of(self.counts)[1:-1])]
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ExtraWords) and self.tolist() == other.tolist()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ExtraWords, (self.words, self.counts)
+
+
+class _Unspelt(ExtraWords):
+    """Training never asks for the words, and finding them would take a third of its batch time."""
+
+    def __init__(self, lexicon: pa.Array, extras: Ragged, rows: Ints, counts: Ints) -> None:
+        self._lexicon, self._extras, self._rows, self.counts = lexicon, extras, rows, counts
+
+    @cached_property
+    def words(self) -> Array:  # type: ignore[override]
+        chosen = self._extras.at(ranges(self._extras.starts.take(self._rows), self.counts))
+        return np.asarray(self._lexicon.take(chosen))
 
 
 class CopyIds:
@@ -44,13 +63,13 @@ class CopyIds:
         ids = np.arange(len(vocab) + extras.lengths.max(initial=0))
         self.vocab, self.source = vocab, Encoded(sources, ids, vocab)
         self.target = None if targets is None else Encoded(targets, ids, vocab)
-        self._extras, self._words = extras, source.words.to_numpy(zero_copy_only=False)
+        self._extras, self._words = extras, source.words
 
     def extra_words(self, rows: Ints, source_ids: Array) -> ExtraWords:
         """Ids follow first appearance, so truncation leaves a prefix of a row's extra words."""
-        counts = (source_ids.max(axis=1) + 1 - len(self.vocab)).clip(min=0)
-        words = self._extras.at(ranges(self._extras.starts.take(rows), counts))
-        return ExtraWords(self._words.take(words), counts)
+        last = len(self.vocab) - 1
+        counts = np.maximum.reduce(source_ids, axis=1, initial=last) - last
+        return _Unspelt(self._words, self._extras, rows, counts)
 
 
 def _extend(source: Tokens, target: Tokens | None, vocab: Vocab) -> Blocks:

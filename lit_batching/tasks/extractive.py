@@ -71,10 +71,14 @@ class ExtractiveDataModule(SummarisationDataModule[ExtractiveBatch]):
         labelled = summarised or bool(documents.labels.lengths.any())
 
         def collate(rows: Ints) -> ExtractiveBatch:
-            ids, lengths, counts = map(from_numpy, sentences.gather(rows, self.source_vocab))
-            batch = ExtractiveBatch(source=ids, source_lengths=lengths, sentences_lengths=counts)
+            ids, lengths, counts = sentences.gather(rows, self.source_vocab)
+            batch = ExtractiveBatch(
+                source=from_numpy(ids),
+                source_lengths=from_numpy(lengths),
+                sentences_lengths=from_numpy(counts),
+            )
             if labelled:
-                _add_targets(batch, labels, rows)
+                _add_targets(batch, labels, rows, ids.shape[1])
             if self.raw_text:
                 batch.source_text = documents.text("source", rows)
                 batch.source_sentences_text = corpus.text("source", rows)
@@ -101,21 +105,21 @@ class ExtractiveDataModule(SummarisationDataModule[ExtractiveBatch]):
 
 def _before(labels: Ragged, counts: Ints) -> Ragged:
     """The labels that point at one of their document's first `counts` sentences."""
-    values = labels.flat(slice(None))
+    values = labels.flat(slice(None)).astype(np.int64)
     kept = values < counts.repeat(labels.lengths)
     return Ragged.from_lengths(
         values[kept], np.diff(offsets_of(kept.view(np.int8))[offsets_of(labels.lengths)])
     )
 
 
-def _add_targets(batch: ExtractiveBatch, labels: Ragged, rows: Ints) -> None:
+def _add_targets(batch: ExtractiveBatch, labels: Ragged, rows: Ints, sentences: int) -> None:
     lengths = labels.lengths.take(rows)
-    width, sentences = max(int(lengths[lengths.argmax()]), 1), batch.source.shape[1]
-    targets = labels.windows(labels.starts.take(rows), width).astype(np.int64)
-    padding = padding_mask(lengths, width)
-    np.putmask(targets, padding, NO_LABEL)
+    width = lengths.item(lengths.argmax()) or 1
+    targets, padding = labels.windows(labels.starts.take(rows), width), padding_mask(lengths, width)
+    targets[padding] = NO_LABEL
+    inputs = targets[:, :-1].copy()
+    inputs[padding[:, 1:]] = 0
     flags = np.zeros((len(rows), sentences + 1), np.float32)  # the spare column takes the padding
     flags[np.arange(len(rows))[:, None], targets] = 1
-    batch.target_in = from_numpy(np.where(padding[:, 1:], 0, targets[:, :-1]))
-    batch.target_out, batch.target_lengths = from_numpy(targets), from_numpy(lengths)
-    batch.flags = from_numpy(flags[:, :-1].copy())
+    batch.target_in, batch.target_out = from_numpy(inputs), from_numpy(targets)
+    batch.target_lengths, batch.flags = from_numpy(lengths), from_numpy(flags[:, :-1].copy())

@@ -1,3 +1,4 @@
+import pickle
 import random
 
 import pytest
@@ -63,3 +64,11 @@ def test_extended_ids_are_computed_once_for_each_vocabulary(tmp_path, monkeypatc
     assert (first.oov_words, smaller.oov_words) == ([[]], [["b"]])
     monkeypatch.delattr(copying, "_extend")
     assert only_batch(Seq2SeqDataModule(path=tmp_path, copy=True)).oov_words == [[]]
+
+
+def test_a_pickled_batch_holds_its_own_extra_words_alone(tmp_path):
+    write_pairs(tmp_path, "train", [(f"word{i}", "a") for i in range(5000)])
+    data = Seq2SeqDataModule(path=tmp_path, copy=True, vocab_size=5, batch_size=2, order="file")
+    pickled = pickle.dumps(next(iter(data.train_dataloader())))
+    assert pickle.loads(pickled).oov_words == [["word0"], ["word1"]]
+    assert len(pickled) < 10_000
