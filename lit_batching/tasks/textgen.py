@@ -22,7 +22,6 @@ from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_options import Location
-from lit_batching.store.cache import Cache
 from lit_batching.tasks.textgen_examples import examples_of
 from lit_batching.tasks.textgen_options import TextGenOptions
 from lit_batching.tasks.textgen_rows import Alternatives, Replies, Rows, same_source
@@ -136,8 +135,7 @@ class TextGenDataModule(TextGenOptions):
 
     def _rows(self, corpus: Corpus) -> Rows:
         if self.is_dialogue:
-            between = glue(self.item_separator)
-            return Replies(corpus, Cache(self.cache_dir), between, self.context_turns)
+            return Replies(corpus, glue(self.item_separator), self.context_turns)
         alternatives = self.target_format == "references" and "target" in corpus.tokens
         return (Alternatives if alternatives else Rows)(corpus, self._groups_references(corpus))
 

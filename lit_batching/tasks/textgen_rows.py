@@ -10,12 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lit_batching.arrays import Ints, offsets_of, ranges
-from lit_batching.loading.columns import load_text
+from lit_batching.arrays import Array, Ints, offsets_of, ranges
+from lit_batching.formats.strings import to_bytes
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.sentences import spans
 from lit_batching.loading.tokens import Tokens
-from lit_batching.store.cache import Cache
 from lit_batching.store.entry import Blocks
 from lit_batching.store.ragged import Ragged
 
@@ -81,9 +80,9 @@ class Replies(Rows):
     Both are views of the one stored dialogue. To predict, a whole dialogue is the source.
     """
 
-    def __init__(self, corpus: Corpus, cache: Cache, glue: str, turns: int | None) -> None:
+    def __init__(self, corpus: Corpus, glue: str, turns: int | None) -> None:
         super().__init__(corpus)
-        self._cache, self._glue, self._dialogues = cache, glue, corpus.tokens["target"]
+        self._glue, self._dialogues = glue, corpus.tokens["target"]
         assert self._dialogues.sentences is not None
         self._turns = self._dialogues.sentences
         if corpus.split == "predict":
@@ -115,14 +114,11 @@ class Replies(Rows):
 
     def sources(self, examples: Ints) -> list[str]:
         counts = self._counts.take(examples)
-        turns = self._text.take(ranges(self._replies.take(examples) - counts, counts))
-        contexts = pa.LargeListArray.from_arrays(offsets_of(counts), turns)
-        return _listed(pc.binary_join(contexts, pa.scalar(self._glue, turns.type)))
+        return self._joined(self._replies.take(examples) - counts, counts)
 
     def targets(self, examples: Ints) -> list[str]:
-        absent = self.tokens["target"].rows.lengths.take(examples) == 0
-        turns = self._text.take(pa.array(self._replies.take(examples), mask=absent))
-        return _listed(turns.fill_null("") if turns.null_count else turns)
+        present = self.tokens["target"].rows.lengths.take(examples) > 0
+        return self._joined(self._replies.take(examples), present)
 
     def _contexts(self, counts: Ints) -> Tokens:
         assert self.rows is not None
@@ -134,9 +130,30 @@ class Replies(Rows):
         places: Ints = self._turns.starts[self.rows] + self._ends
         return places
 
+    def _joined(self, firsts: Ints, counts: Array) -> list[str]:
+        """Runs of turns, each of which is one slice of the stored text."""
+        text, offsets = self._text
+        starts = offsets.take(firsts)
+        stops = np.maximum(offsets.take(firsts + counts) - len(self._glue.encode()), starts)
+        return [
+            str(text[a:b], "utf-8") for a, b in zip(starts.tolist(), stops.tolist(), strict=True)
+        ]
+
     @cached_property
-    def _text(self) -> pa.Array:
-        return load_text(self.corpus.readers[0], "target", self._cache).values
+    def _text(self) -> tuple[memoryview, Ints]:
+        """All turns in UTF-8, with the glue after each, and where each begins."""
+        (reader,) = self.corpus.readers
+
+        def build() -> Blocks:
+            yield {"offsets": (offsets := np.zeros(1, np.int64)), "text": np.empty(0, np.uint8)}
+            for block in chain.from_iterable(map(reader.blocks, reader.files)):
+                turns = pc.binary_join_element_wise(block.columns[0].flatten(), self._glue, "")
+                text, ends = to_bytes(turns)
+                offsets = ends + offsets[-1]
+                yield {"text": text, "offsets": offsets[1:]}
+
+        arrays = self.corpus.derived(("turns", self._glue), build).arrays
+        return arrays["text"].data, arrays["offsets"]
 
 
 def same_source(corpus: Corpus) -> Ragged:
@@ -169,7 +186,3 @@ def _item(lists: Tokens, rows: Ints, places: Ints) -> Tokens:
 
 def _regrouped(items: Sequence[Any], counts: Ints) -> list[Any]:
     return [items[start:stop] for start, stop in pairwise(offsets_of(counts).tolist())]
-
-
-def _listed(texts: pa.Array) -> list[str]:
-    return list(texts.to_numpy(zero_copy_only=False))
