@@ -6,7 +6,7 @@ import re
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from lzma import LZMAError
 from pathlib import Path, PurePosixPath
 from typing import Any, Protocol, TypeAlias, runtime_checkable
@@ -20,7 +20,6 @@ from fsspec.implementations.local import LocalFileSystem
 from lit_batching.errors import DataError
 from lit_batching.formats.layout import PathLike, names_split
 from lit_batching.store.cache import Cache
-from lit_batching.store.entry import Blocks
 
 URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
 IN_ZIP = re.compile(r"(.*?\.zip)(?:/(.*))?", re.IGNORECASE)
@@ -37,21 +36,7 @@ class HuggingFaceDataset(Protocol):
 InMemory: TypeAlias = pa.Table | HuggingFaceDataset
 
 
-class FileCache(Cache):
-    def files(self, recipe: object, files: Sequence[Path], fill: Callable[[Path], None]) -> Path:
-        """A folder that `fill` writes once for each `repr(recipe)` and content of `files`."""
-
-        def build() -> Blocks:
-            (folder := self.folder / f"{self._key(recipe, files)}.partial" / "files").mkdir()
-            fill(folder)
-            return []
-
-        return self.folder / f"{self.entry(recipe, files, build).key}.entry" / "files"
-
-
-def localize(
-    location: PathLike | InMemory, cache: FileCache, suffixes: Sequence[object] = ()
-) -> Path:
+def localize(location: PathLike | InMemory, cache: Cache, suffixes: Sequence[object] = ()) -> Path:
     """The local file, folder, glob or prefix. A URL that is a prefix is tried with `suffixes`."""
     if isinstance(location, pa.Table | HuggingFaceDataset):
         return _spilled(location, cache)
@@ -68,7 +53,7 @@ def localize(
     return _local(text, cache, suffixes)
 
 
-def _local(location: str, cache: FileCache, suffixes: Sequence[object]) -> Path:
+def _local(location: str, cache: Cache, suffixes: Sequence[object]) -> Path:
     if not URL.match(location):
         return Path(location).expanduser()
     try:
@@ -86,7 +71,9 @@ def _local(location: str, cache: FileCache, suffixes: Sequence[object]) -> Path:
                 target = _inside(folder, _name(file.removeprefix(root)), location)
                 remote.get_file(file, str(target))
         except Exception as error:  # each file system has errors of its own
-            raise DataError(f"{location} cannot be fetched: {error!r}") from error
+            raise DataError(
+                f"{location} cannot be fetched: {type(error).__name__}: {error}"
+            ) from error
         if not found:
             raise DataError(f"No file was found at {location}. Check the URL and the connection.")
 
@@ -136,7 +123,7 @@ def _inside(folder: Path, name: str, source: object) -> Path:
     return target
 
 
-def _in_zip(archive: Path, member: str, cache: FileCache) -> Path:
+def _in_zip(archive: Path, member: str, cache: Cache) -> Path:
     """A member; or with none, the zip's content less the folders that only wrap it."""
 
     def unpack(folder: Path) -> None:
@@ -160,7 +147,7 @@ def _in_zip(archive: Path, member: str, cache: FileCache) -> Path:
     return path
 
 
-def _spilled(table: InMemory, cache: FileCache) -> Path:
+def _spilled(table: InMemory, cache: Cache) -> Path:
     """An Arrow file, found again by the table's content."""
     content = xxhash.xxh3_128()
     for batch in _batches(table):

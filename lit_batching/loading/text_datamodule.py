@@ -20,7 +20,7 @@ from lit_batching.loading.carve import carve, row_hashes
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import B_co
-from lit_batching.loading.locations import FileCache, HuggingFaceDataset, localize
+from lit_batching.loading.locations import HuggingFaceDataset, localize
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_options import Location
 from lit_batching.loading.tokenizing import load_tokenizer, train_subwords
@@ -117,7 +117,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
 
     def local(self, location: Any) -> Path:
         """The file, folder, glob or prefix on this machine that stands for a location."""
-        return localize(location, FileCache(self.cache_dir), (self.source, self.target))
+        return localize(location, Cache(self.cache_dir), (self.source, self.target))
 
     def readers(self, split: str) -> list[Reader]:
         location = getattr(self, split)
