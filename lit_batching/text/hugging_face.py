@@ -4,21 +4,14 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import chain
-from operator import attrgetter
 from typing import Any
 
-import numpy as np
-import pyarrow as pa
-
-from lit_batching.arrays import chunks
 from lit_batching.errors import DataError
 from lit_batching.extras import require
 from lit_batching.text.subwords import Subwords, with_roles
-from lit_batching.text.tokenizers import TOKENIZERS, Pieces, Template
+from lit_batching.text.tokenizers import TOKENIZERS, Template
 
 HIDDEN = "\U0010fffe\U0010ffff\ufdd0\ufdef"  # non-characters, which no text holds
-BATCH_ROWS = 1 << 12
 USUAL_SPELLINGS = {
     "pad": ("<pad>", "[PAD]", "<|pad|>", "<|padding|>"),
     "unk": ("<unk>", "[UNK]"),
@@ -89,16 +82,9 @@ class HuggingFace(Subwords):
         ids.setdefault("pad", ids["end"])
         return tokens, {"start": ids["pad"], "unk": ids["pad"], **ids}
 
-    def split(self, texts: pa.Array) -> Pieces:
+    def encode_batch(self, texts: list[str]) -> list[list[int]]:
         encode = getattr(self._engine, "encode_batch_fast", None) or self._engine.encode_batch
-        ids, lengths = [np.empty(0, np.int32)], [np.empty(0, np.int64)]
-        for part in chunks(len(texts), BATCH_ROWS):
-            listed = texts[part].to_numpy(zero_copy_only=False).tolist()
-            encodings = encode(listed, add_special_tokens=False)
-            lengths.append(np.fromiter(map(len, encodings), np.int64, len(listed)))
-            rows = map(attrgetter("ids"), encodings)
-            ids.append(np.fromiter(chain.from_iterable(rows), np.int32, lengths[-1].sum()))
-        return Pieces(np.concatenate(ids), np.concatenate(lengths), self.words)
+        return [encoding.ids for encoding in encode(texts, add_special_tokens=False)]
 
     def join(self, tokens: Sequence[str]) -> str:
         ids = [self._ids.get(token, self._ids.get(HIDDEN + token)) for token in tokens]

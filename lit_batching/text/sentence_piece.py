@@ -3,12 +3,11 @@
 import base64
 import io
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -49,17 +48,14 @@ class SentencePiece(Subwords):
     def split(self, texts: pa.Array) -> Pieces:
         if self.by_word:
             words = Whitespace().split(texts)
-            return expanded(words, self._encode(words.words))
-        return self._encode(texts)
+            return expanded(words, super().split(words.words))
+        return super().split(texts)
 
     def join(self, tokens: Sequence[str]) -> str:
         return str(self.processor.decode_pieces(list(tokens))) if tokens else ""
 
-    def _encode(self, texts: pa.Array) -> Pieces:
-        listed = texts.to_numpy(zero_copy_only=False).tolist()
-        rows = self.processor.encode(listed, out_type="numpy") if listed else []
-        lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-        return Pieces(np.frombuffer(b"".join(rows), np.int32), lengths, self.words)
+    def encode_batch(self, texts: list[str]) -> list[list[int]]:
+        return list(self.processor.encode(texts))
 
 
 class Untrained(Whitespace):
@@ -104,7 +100,7 @@ def train(
     return model.getvalue()
 
 
-def _lines(seen: pa.Table) -> Any:
+def _lines(seen: pa.Table) -> Iterator[str]:
     """`word<TAB>count`, in an order that the corpus's own does not affect."""
     totals = seen.group_by("word").aggregate([("count", "sum")]).sort_by("word")
     words = totals["word"].cast(pa.string())

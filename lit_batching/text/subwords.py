@@ -9,7 +9,11 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
-from lit_batching.text.tokenizers import SPELLINGS, Tokenizer
+from lit_batching.arrays import chunks
+from lit_batching.text.tokenizers import SPELLINGS, Pieces, Tokenizer
+
+BATCH_ROWS = 1 << 12
+ROWS_OF_IDS = pa.large_list(pa.int32())
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -20,6 +24,17 @@ class Subwords(Tokenizer):
     @abstractmethod
     def vocabulary(self) -> tuple[list[str], dict[str, int]]:
         """The tokens by id, and the ids of pad, unk, start and end."""
+
+    @abstractmethod
+    def encode_batch(self, texts: list[str]) -> list[list[int]]:
+        """The library's ids, with no special tokens."""
+
+    def split(self, texts: pa.Array) -> Pieces:
+        # A few thousand rows at a time, so that Python's lists stay few and in cache.
+        parts = (texts[part].to_numpy(False).tolist() for part in chunks(len(texts), BATCH_ROWS))
+        encoded = [pa.array(self.encode_batch(part), ROWS_OF_IDS) for part in parts]
+        rows = pa.chunked_array(encoded, ROWS_OF_IDS).combine_chunks()
+        return Pieces(rows.flatten().to_numpy(), rows.value_lengths().to_numpy(), self.words)
 
     @cached_property
     def words(self) -> pa.Array:

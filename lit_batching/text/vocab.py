@@ -14,7 +14,9 @@ from lit_batching.arrays import Ints
 from lit_batching.errors import DataError, check_choice, check_version, check_whole
 from lit_batching.formats.dictionary import read_dictionary
 from lit_batching.formats.layout import PathLike
-from lit_batching.text import hugging_face, sentence_piece  # noqa: F401 (they join TOKENIZERS)
+
+# Imported so that they join TOKENIZERS, where a saved vocabulary finds its own.
+from lit_batching.text import hugging_face, lemma_and_tags, sentence_piece  # noqa: F401
 from lit_batching.text.tokenizers import SPELLINGS as SPELLINGS
 from lit_batching.text.tokenizers import Tokenizer, Whitespace
 
