@@ -1,0 +1,5 @@
+defaults:
+  - /arguments@_here_: PretrainedTranslator
+  - _self_
+
+name: ${data.tokenizer}
