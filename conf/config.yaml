@@ -15,6 +15,7 @@ monitor_mode: min
 
 data:
   seed: ${seed}
+  tokens_per_update: ${tokens_per_update}
   predict_order: tight # the writer restores the input's order
 
 hydra:

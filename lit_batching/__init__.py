@@ -7,6 +7,7 @@ from typing import cast
 from lit_batching import tasks
 from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch
+from lit_batching.loading.probe import find_max_tokens
 from lit_batching.loading.results import PredictionWriter, gather_by_index, log_mean
 from lit_batching.store.cache import Cache
 from lit_batching.tasks.pair_batches import PairBatch
@@ -21,6 +22,7 @@ __all__ = [
     "PredictionWriter",
     "Seq2SeqDataModule",
     "Vocab",
+    "find_max_tokens",
     "gather_by_index",
     "log_mean",
 ]

@@ -50,7 +50,7 @@ class Run:
         self.inherited: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
         for group in groups if saved else ():
             own = {key.split(".")[1] for key in typed if key.startswith(f"{group}.")}
-            own |= {"seed"} & typed
+            own |= {"seed", "tokens_per_update"} & typed
             own |= set(SPLITS) if "path" in own else set()
             own |= {"max_tokens", "batch_size"} if own & {"max_tokens", "batch_size"} else set()
             inherited = saved[group].items() if saved else ()

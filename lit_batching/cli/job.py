@@ -75,7 +75,9 @@ def _make_data(
     if checkpoint:
         if (state := checkpoint.get(type(data).__qualname__)) is None:
             raise DataError(f"The checkpoint is for data={checkpoint[KEY]['choices']['data']}.")
-        data.load_state_dict(state if resuming else state | {"length_limit": None})
+        data.load_state_dict(
+            state if resuming else state | {"length_limits": None, "found_budget": None}
+        )
     return data
 
 

@@ -12,7 +12,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
 
 from lit_batching.cli.checkpoints import KeepRun, Run
-from lit_batching.errors import DataError, check_whole
+from lit_batching.errors import DataError
 from lit_batching.loading.results import PredictionWriter
 from lit_batching.loading.text_datamodule import TextDataModule
 
@@ -42,14 +42,8 @@ def make_trainer(run: Run, data: TextDataModule[Any], folder: Path) -> Trainer:
     trainer = build()
     if _needs_spawn(trainer, given["strategy"]):
         trainer = build(strategy="ddp_spawn")
-    if config.tokens_per_update is not None:
-        if data.budget is None or trainer.accumulate_grad_batches > 1:
-            raise DataError(
-                "tokens_per_update derives the accumulation from data.max_tokens. "
-                "Set that, and leave trainer.accumulate_grad_batches out."
-            )
-        tokens = check_whole("tokens_per_update", config.tokens_per_update)
-        trainer.accumulate_grad_batches = max(1, round(tokens / data.budget / trainer.world_size))
+    if data.tokens_per_update and trainer.accumulate_grad_batches > 1:
+        raise DataError("Give tokens_per_update or trainer.accumulate_grad_batches, not both.")
     return trainer
 
 

@@ -1,6 +1,7 @@
 """The base of every DataModule: batching options, Lightning's hooks and checkpoint state."""
 
 import logging
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,8 +16,9 @@ from lit_batching.loading.examples import B_co, Examples, Input, Limits
 from lit_batching.loading.loader import Loader, TrainLoader, continues_epoch
 from lit_batching.loading.namespaces import DataModule
 from lit_batching.loading.options import BatchingOptions
+from lit_batching.loading.probe import find_max_tokens
 from lit_batching.loading.ranks import Placement, check_agreement, distributed, process_group
-from lit_batching.loading.split import Rules, Split
+from lit_batching.loading.split import Rules, Split, limit_of
 from lit_batching.loading.trainer import ExactResume, placement_in
 from lit_batching.plan.recipe import Recipe
 
@@ -44,7 +46,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         self.allow_zero_length_dataloader_with_multiple_devices = True  # short prediction files
         self._inputs: dict[str, I | None] = {}
         self._splits: dict[str, Split[B_co]] = {}
-        self._saved_limit: int | None = None
+        self._saved_limits: dict[str, int] | None = None
 
     @abstractmethod
     def read(self, split: str) -> I | None:
@@ -71,6 +73,9 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
 
     def train_dataloader(self) -> TrainLoader[B_co]:
         self.load(["train"])
+        self._settle_budget()
+        if self.max_tokens == "auto" and self.found_budget is None:
+            raise DataError("max_tokens=auto needs a Trainer. Without one, call find_max_tokens.")
         return TrainLoader(self)
 
     def val_dataloader(self) -> Loader[B_co] | list[Loader[B_co]]:
@@ -83,13 +88,15 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         return self._loader("predict")
 
     def state_dict(self) -> dict[str, Any]:
-        return {"version": FORMAT_VERSION, "length_limit": self._length_limit()}
+        budget = {"length_limits": self._training_limits(), "found_budget": self.found_budget}
+        return {"version": FORMAT_VERSION, **budget}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         check_version("checkpoint", state_dict["version"], FORMAT_VERSION)
-        if self.budget != state_dict["length_limit"] or self._saved_limit:
+        if not self._training_limits() == self.cell_limits == state_dict["length_limits"]:
             self._splits.pop("train", None)
-        self._saved_limit = state_dict["length_limit"]
+        self._saved_limits = state_dict["length_limits"]
+        self.found_budget = state_dict["found_budget"]
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what was loaded: a spawned process maps the cache again."""
@@ -154,15 +161,16 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
             if torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
             else None
         )
-        return Placement(
-            rank=rank, ranks=ranks, accumulation=self.accumulate_grad_batches, device=gpu
-        )
+        return Placement(rank=rank, ranks=ranks, accumulation=self._accumulation(ranks), device=gpu)
 
     def recipe(self, name: str, place: Placement) -> Recipe:
         training = name == "train"
         update = place.ranks * place.accumulation
         return Recipe(
             max_tokens=self.budget,
+            tensor_tokens=self.tensor_budgets,
+            max_attention=self.max_attention,
+            max_shapes=self.max_shapes if training else None,
             batch_size=self.batch_size,
             batch_size_multiple=self.batch_size_multiple,
             order=self.predict_order if name == "predict" else self.order,
@@ -179,6 +187,15 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
     def missing(self, name: str) -> DataError:
         return DataError(f"There is no {name} split. Give one with `{name}`.")
 
+    def can_fill(self) -> bool:
+        """Whether `max_shapes` can pad these batches with filler."""
+        return True
+
+    def pad_id(self, dimension: str) -> int:
+        """What `max_shapes` fills this dimension's tensors with."""
+        vocabs = getattr(self, "vocabs", {})
+        return int(vocabs[dimension].pad_id) if dimension in vocabs else 0
+
     def forget(self) -> None:
         """Read the splits again when they are next needed."""
         self._inputs.clear()
@@ -186,11 +203,40 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
 
     def _loader(self, name: str) -> Loader[B_co]:
         self.load([name])
+        self._settle_budget()
         return Loader(self, name)
 
-    def _length_limit(self) -> int | None:
-        """The most cells that a training example may take. A checkpoint's limit stays in force."""
-        return self._saved_limit or self.budget
+    def length_limit(self, split: str, tensor: str) -> int | None:
+        """The most cells that fit the budget. In training, a checkpoint's limit stays in force."""
+        return limit_of(tensor, self._training_limits() if split == "train" else self.cell_limits)
+
+    def _training_limits(self) -> dict[str, int]:
+        return self.cell_limits if self._saved_limits is None else self._saved_limits
+
+    def _settle_budget(self) -> None:
+        """Before anything is planned: find `auto`, and from the budget the accumulation."""
+        trainer = self.running_trainer()
+        if trainer is None or trainer.state.fn != "fit":
+            return
+        if self.max_tokens == "auto" and self.found_budget is None:
+            self.found_budget = find_max_tokens(trainer.lightning_module, self)
+            if self.tokens_per_update:
+                self.found_budget = self._even_share(self.found_budget, self.tokens_per_update)
+            log.info("max_tokens=auto came to %d", self.found_budget)
+        if self.tokens_per_update:
+            trainer.accumulate_grad_batches = self._accumulation(self.placement().ranks)
+
+    def _even_share(self, budget: int, tokens_per_update: int) -> int:
+        """The largest budget up to this one that divides an update evenly and drops nothing."""
+        split, share = self.split("train"), tokens_per_update / self.placement().ranks
+        longest = max(map(split.longest, split.examples.sizes.tensors))
+        return max(longest, int(share / math.ceil(share / budget)))
+
+    def _accumulation(self, ranks: int) -> int:
+        budget = self.tensor_budgets.get("target", self.budget)
+        if not self.tokens_per_update or not budget:
+            return self.accumulate_grad_batches
+        return max(1, round(self.tokens_per_update / budget / ranks))
 
     def _select(self, name: str) -> Split[B_co]:
         if (input := self.input(name)) is None:
@@ -199,25 +245,32 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         rules = Rules(
             overlong=self.overlong_policy(name),
             max_length=self.max_length,
-            max_cells=self._length_limit() if training else None,
+            max_cells=self._training_limits() if training else {},
             max_examples=self.max_examples if training else None,
         )
         split = Split(input, lambda limits: self.examples(input, limits), rules)
-        if (
-            training
-            and self._saved_limit
-            and self.budget
-            and (longest := split.longest) > self.budget
-        ):
-            raise DataError(
-                f"The checkpoint trained with a length limit of {self._saved_limit}, on examples "
-                f"of up to {longest} tokens, and max_tokens={self.budget} would drop some. "
-                f"Resume with max_tokens={longest} or more."
-            )
+        if training:
+            self._check_training(split)
         if not process_group()[0]:
-            log.info(
-                "%s: %d examples; length limit %s", name, split.count, split.tightest or "none"
-            )
+            limits = split.tightest or "none"
+            log.info("%s: %d examples; length limit %s", name, split.count, limits)
             for loss in split.losses():
                 log.warning("%s: %s", name, loss)
         return split
+
+    def _check_training(self, split: Split[B_co]) -> None:
+        sizes = split.examples.sizes
+        for name in self.tensor_budgets:
+            check_choice("a key of max_tokens", name, sizes.tensors)
+        packed = len(sizes.flat) == len(sizes.lengths) and self.budget
+        if self.max_shapes and (sizes.nested or (sizes.flat and not packed) or not self.can_fill()):
+            raise DataError(f"These batches of {self} have no fixed shape. Leave max_shapes out.")
+        if self.max_attention and sizes.flat:
+            raise DataError("max_attention bounds padded batches, and these are not. Leave it out.")
+        for name in sizes.tensors if self._saved_limits is not None else ():
+            limit, longest = limit_of(name, self.cell_limits), split.longest(name)
+            if limit and longest > limit:
+                raise DataError(
+                    f"The checkpoint's length limit admits examples of {longest} tokens, and a "
+                    f"budget of {limit} would drop them. Resume with max_tokens={longest} or more."
+                )

@@ -15,6 +15,7 @@ from lit_batching.ahead import map_ahead
 from lit_batching.arrays import Ints
 from lit_batching.errors import DataError, check_version
 from lit_batching.loading.examples import B_co
+from lit_batching.loading.filling import filled
 from lit_batching.loading.ranks import Placement
 from lit_batching.loading.split import Split
 from lit_batching.loading.trainer import position_in
@@ -29,6 +30,17 @@ log = logging.getLogger("lit_batching")
 
 FORMAT_VERSION = 1
 CUDA_PREFETCH = 2
+
+
+def make_batch(
+    data: "BudgetDataModule[Any, B_co]", split: Split[B_co], planner: Planner, rows: Ints
+) -> B_co:
+    batch = split.examples.collate(rows)
+    batch.index = torch.from_numpy(split.index(rows))
+    if not planner.recipe.max_shapes:
+        return batch
+    shape = planner.shape(rows)
+    return filled(batch, shape, {name: data.pad_id(name) for name in shape.widths})
 
 
 class Loader(Generic[B_co]):
@@ -92,7 +104,7 @@ class Loader(Generic[B_co]):
         self, batches: Batches, numbers: Ints, step: int, place: Placement
     ) -> Iterator[B_co]:
         """This rank's share of the batches `numbers`, the first of which is at `step`."""
-        split = self.split
+        split, planner = self.split, self._planner(place)
         tokens = batches.sums(split.examples.targets)[numbers]
         update = (step + np.arange(len(numbers)) // place.ranks) // place.accumulation
         # The plan gives every rank the whole update's token count, with no communication.
@@ -100,9 +112,7 @@ class Loader(Generic[B_co]):
         pin = place.device is not None and place.device.type == "cuda"
 
         def make(job: tuple[int, int, float]) -> B_co:
-            rows = batches[job[0]]
-            batch = split.examples.collate(rows)
-            batch.index = torch.from_numpy(split.index(rows))
+            batch = make_batch(self.data, split, planner, batches[job[0]])
             _, batch.num_tokens, batch.loss_scale = job
             if not pin:
                 return batch

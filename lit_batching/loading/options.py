@@ -1,8 +1,9 @@
 """The arguments that DataModules share. `compare=False` marks those that may differ by rank."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from lit_batching.errors import DataError, check_choice, check_whole
 from lit_batching.loading.split import POLICIES
@@ -16,8 +17,17 @@ DEFAULT_MAX_TOKENS = 4096
 class BatchingOptions:
     DEFAULT_OVERLONG: ClassVar[Mapping[str, str]] = {"train": "drop"}
 
-    max_tokens: int | None = None
-    """Bound, per device, on the cells of each token tensor. 4096 unless `batch_size` is given."""
+    max_tokens: int | Mapping[str, int] | Literal["auto"] | None = None
+    """
+    Bound, per device, on the cells of each token tensor; or one for `source` and for `target`;
+    or `auto`, the most that fits in memory. 4096 unless `batch_size` is given.
+    """
+    max_attention: int | None = None
+    """Bound on rows x longest length squared."""
+    max_shapes: int | None = None
+    """At most this many distinct shapes of training batches."""
+    tokens_per_update: int | None = None
+    """Sets the accumulation, given the budget and the number of devices."""
     batch_size: int | None = None
     """Cap on rows per device. Alone, it gives batches of a fixed size."""
     batch_size_multiple: int = 1
@@ -54,20 +64,47 @@ class BatchingOptions:
         check_choice("order", self.order, ORDERS)
         check_choice("predict_order", self.predict_order, ORDERS)
         check_choice("on_changed_data", self.on_changed_data, ("error", "next_epoch"))
+        for limit in _values(self.max_tokens):
+            if self.max_tokens != "auto":
+                check_whole("max_tokens", limit)
+        if self.max_shapes and self.order != "tight":
+            raise DataError("max_shapes groups examples by shape. Leave `order` at tight.")
+        if self.tokens_per_update and self.max_tokens is None and self.batch_size:
+            raise DataError("tokens_per_update derives the accumulation from max_tokens. Set it.")
         for limit in _values(self.max_length):
             check_whole("max_length", limit)
         for policy in _values(self.overlong):
             check_choice("overlong", policy, POLICIES)
         for split in self.overlong if isinstance(self.overlong, Mapping) else ():
             check_choice("a key of overlong", split, SPLITS)
-        if (self.rank is None) != (self.num_replicas is None) or (self.rank or 0) >= (
-            self.num_replicas or 1
-        ):
+        alone = (self.rank is None) != (self.num_replicas is None)
+        if alone or (self.rank or 0) >= (self.num_replicas or 1):
             raise DataError("Give `rank` and `num_replicas` together, with the rank the smaller.")
+        self.found_budget: int | None = None
+        """What `max_tokens="auto"` came to."""
 
     @property
     def budget(self) -> int | None:
-        return self.max_tokens or (None if self.batch_size else DEFAULT_MAX_TOKENS)
+        """The bound on any tensor that has none of its own."""
+        if self.max_tokens == "auto":
+            return self.found_budget or DEFAULT_MAX_TOKENS
+        default = None if self.batch_size else DEFAULT_MAX_TOKENS
+        return max(map(int, _values(self.max_tokens)), default=default)
+
+    @property
+    def tensor_budgets(self) -> dict[str, int]:
+        own = self.max_tokens if isinstance(self.max_tokens, Mapping) else {}
+        return {name: int(cells) for name, cells in own.items()}
+
+    @property
+    def cell_limits(self) -> dict[str, int]:
+        """The most that one example may take of each tensor, or of `any`, and fit the budget."""
+        fixed = None if self.max_tokens == "auto" else self.budget
+        limits = {"any": fixed, **self.tensor_budgets} if fixed else {}
+        if self.max_attention:
+            longest = math.isqrt(self.max_attention)
+            return {"any": longest} | {name: min(n, longest) for name, n in limits.items()}
+        return limits
 
     def overlong_policy(self, split: str) -> str:
         asked = self.overlong.get(split) if isinstance(self.overlong, Mapping) else self.overlong

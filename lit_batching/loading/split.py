@@ -19,7 +19,7 @@ POLICIES = ("drop", "truncate", "error")
 class Rules:
     overlong: str
     max_length: int | Mapping[str, int | None] | None
-    max_cells: int | None
+    max_cells: Mapping[str, int]
     """The budget, for training. Elsewhere an example over it gets a batch to itself."""
     max_examples: int | None
 
@@ -29,6 +29,10 @@ class Limit:
     name: str
     size: int
     option: str
+
+
+def limit_of(tensor: str, cell_limits: Mapping[str, int]) -> int | None:
+    return cell_limits.get(tensor, cell_limits.get("any"))
 
 
 class Split(Generic[B_co]):
@@ -75,11 +79,9 @@ class Split(Generic[B_co]):
         """The length limits in effect."""
         return {limit.name: limit.size for limit in sorted(self.limits, key=lambda x: -x.size)}
 
-    @property
-    def longest(self) -> int:
-        """The most cells that any served example takes of one tensor."""
-        sizes = self.examples.sizes
-        return max(int(sizes.cells(name).max(where=self.keep, initial=0)) for name in sizes.tensors)
+    def longest(self, tensor: str) -> int:
+        """The most cells of this tensor that any served example takes."""
+        return int(self.examples.sizes.cells(tensor).max(where=self.keep, initial=0))
 
     def losses(self) -> list[str]:
         """What was dropped or cut, in words."""
@@ -107,9 +109,8 @@ class Split(Generic[B_co]):
                 check_choice("a key of max_length", name, known)
         asked = dict.fromkeys(counts, asked.get("sentences")) | dict(asked)
         limits = [Limit(name, n, "max_length") for name in sizes.lengths if (n := asked.get(name))]
-        if rules.max_cells:
-            limits += [Limit(name, rules.max_cells, "max_tokens") for name in sizes.tensors]
-        return limits
+        cells = {name: limit_of(name, rules.max_cells) for name in sizes.tensors}
+        return limits + [Limit(name, n, "max_tokens") for name, n in cells.items() if n]
 
     def _size(self, limit: Limit) -> Ints:
         sizes = self.examples.sizes

@@ -16,6 +16,10 @@ class ReferenceModel(LightningModule):
     def __init__(self, learning_rate: float, warmup_steps: int) -> None:
         super().__init__()
         self.learning_rate, self.warmup_steps = learning_rate, warmup_steps
+        self._seed = 0
+
+    def on_train_start(self) -> None:
+        self._seed = getattr(self.data, "seed", 0)
 
     @property
     def data(self) -> Any:
@@ -27,7 +31,7 @@ class ReferenceModel(LightningModule):
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor:
         # Seeded by place rather than by history, so that a resumed run draws the same dropout.
-        place = self.data.seed, self.current_epoch, batch_idx, self.global_rank
+        place = self._seed, self.current_epoch, batch_idx, self.global_rank
         torch.manual_seed(hash(place) % 2**63)
         loss = self.summed_loss(batch)
         self.log("train/loss", loss.detach() / batch.num_tokens, prog_bar=True, batch_size=1)

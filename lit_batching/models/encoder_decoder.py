@@ -63,9 +63,12 @@ class EncoderDecoder(nn.Module):
         memory = Memory(self.decoder.memorise(encoded), layout.attend(source.layout))
         states = self.target_embedding(inputs, layout.positions)
         states = self.decoder(states, layout.attend(causal=True), memory)
-        log_probs = self.log_probs(states, source.copyable(encoded))
-        words = self.target_embedding.table.num_embeddings
-        return token_loss(log_probs, targets, layout.padding, smoothing, words)
+        written = self.target_embedding.log_probs(states)
+        if (copyable := source.copyable(encoded)) is None:
+            return token_loss(written, targets, layout.padding, smoothing)
+        assert self.pointer is not None, "Batches with copy=True need a model with copy=True."
+        losses = self.pointer.losses(states, written, copyable, targets, smoothing)
+        return losses.masked_fill(layout.padding, 0).sum()
 
     def encode(self, source: Source) -> Tensor:
         states = self.source_embedding(source.ids, source.layout.positions)

@@ -1,7 +1,7 @@
 """Attention within the examples of a packed batch, at a cost that follows their lengths."""
 
 from dataclasses import dataclass
-from functools import cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,17 +14,32 @@ from lit_batching.models.attention import Attend, padded
 
 
 def packed(queries: Packing, keys: Packing, causal: bool) -> Attend:
-    regrouping = cache(lambda: Regrouping(queries.cu_seqlens, keys.cu_seqlens, causal))
+    offsets = queries.cu_seqlens, keys.cu_seqlens
+    regroupings: list[Regrouping] = []  # made once, for all layers
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        if not (q.is_cuda and q.dtype in (torch.float16, torch.bfloat16)):  # no flash kernel
-            return regrouping()(q, k, v)
-        bounds = queries.cu_seqlens, keys.cu_seqlens, queries.max_length, keys.max_length
-        mixed = varlen_attn(q, k, v, *bounds, window_size=(-1, 0 if causal else -1))
-        assert isinstance(mixed, Tensor)
-        return mixed
+        if q.is_cuda and q.dtype in (torch.float16, torch.bfloat16):
+            return _flash(q, k, v, queries, keys, causal)
+        if torch.compiler.is_compiling():
+            opaque: Tensor = _regrouped(q, k, v, *offsets, causal)
+            return opaque
+        if not regroupings:
+            regroupings.append(Regrouping(*offsets, causal))
+        return regroupings[0](q, k, v)
 
     return attend
+
+
+def _flash(
+    q: Tensor, k: Tensor, v: Tensor, queries: Packing, keys: Packing, causal: bool
+) -> Tensor:
+    """The kernel leaves the filler's outputs and gradients unwritten, so both are masked."""
+    no_query, no_key = queries.filler[:, None, None], keys.filler[:, None, None]
+    q, k, v = q.masked_fill(no_query, 0), k.masked_fill(no_key, 0), v.masked_fill(no_key, 0)
+    bounds = queries.cu_seqlens, keys.cu_seqlens, queries.max_length, keys.max_length
+    mixed = varlen_attn(q, k, v, *bounds, window_size=(-1, 0 if causal else -1))
+    assert isinstance(mixed, Tensor)
+    return mixed.masked_fill(no_query, 0)
 
 
 @dataclass(frozen=True)
@@ -79,3 +94,41 @@ def _regroup(states: Tensor, groups: list[Tensor]) -> list[Tensor]:
         p.view(*g.shape, *p.shape[1:])
         for p, g in zip(torch.split(parts, sizes), groups, strict=True)
     ]
+
+
+# Regrouping makes other shapes for every batch. As operators, it is hidden from a compiler.
+
+
+@torch.library.custom_op("lit_batching::regrouped", mutates_args=())
+def _regrouped(
+    q: Tensor, k: Tensor, v: Tensor, query_offsets: Tensor, key_offsets: Tensor, causal: bool
+) -> Tensor:
+    return Regrouping(query_offsets, key_offsets, causal)(q, k, v)
+
+
+@torch.library.custom_op("lit_batching::regrouped_backward", mutates_args=())
+def _regrouped_backward(
+    gradient: Tensor,
+    q: Tensor,
+    k: Tensor,
+    v: Tensor,
+    query_offsets: Tensor,
+    key_offsets: Tensor,
+    causal: bool,
+) -> list[Tensor]:
+    pull_back = torch.func.vjp(Regrouping(query_offsets, key_offsets, causal), q, k, v)[1]
+    return [tensor.contiguous() for tensor in pull_back(gradient)]
+
+
+def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    *tensors, ctx.causal = inputs
+    ctx.save_for_backward(*tensors)
+
+
+def _backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+    return *_regrouped_backward(gradient, *ctx.saved_tensors, ctx.causal), None, None, None
+
+
+_regrouped.register_fake(lambda q, *_: q.new_empty(q.shape))
+_regrouped_backward.register_fake(lambda _, *inputs: [x.new_empty(x.shape) for x in inputs[:3]])
+_regrouped.register_autograd(_backward, setup_context=_save)

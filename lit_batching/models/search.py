@@ -25,7 +25,7 @@ def beam_search(decoder: Decoder, limits: Tensor, vocab: Vocab, first: int, beam
     best = torch.full((count, int(limits.max()) + 1), vocab.pad_id, device=device)
     best_scores = torch.full((count,), -torch.inf, device=device, dtype=torch.float32)
     ended = torch.zeros_like(limits)
-    banned = list({vocab.pad_id, vocab.start_id} - {vocab.end_id})
+    banned = vocab.never_generated
 
     live = torch.arange(count, device=device)
     decoder.select(live.repeat_interleave(beam))

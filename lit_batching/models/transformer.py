@@ -17,14 +17,11 @@ class Memory:
     attend: Attend
 
 
-def token_loss(
-    log_probs: Tensor, targets: Tensor, padding: Tensor, smoothing: float, words: int | None = None
-) -> Tensor:
-    """The summed cross-entropy outside `padding`, smoothed over the first `words` ids."""
+def token_loss(log_probs: Tensor, targets: Tensor, padding: Tensor, smoothing: float) -> Tensor:
+    """The summed, label-smoothed cross-entropy of `targets` outside `padding`."""
     losses = -log_probs.gather(-1, targets.unsqueeze(-1)).squeeze(-1)
     if smoothing:
-        every = log_probs if words in (None, log_probs.shape[-1]) else log_probs[..., :words]
-        losses = torch.lerp(losses, -every.mean(-1), smoothing)
+        losses = torch.lerp(losses, -log_probs.mean(-1), smoothing)
     return losses.masked_fill(padding, 0).sum()
 
 
@@ -36,7 +33,7 @@ class Embedding(nn.Module):
 
     def forward(self, ids: Tensor, positions: Tensor) -> Tensor:
         width = self.table.embedding_dim
-        rates = torch.logspace(0, -4, width // 2, device=ids.device)
+        rates = torch.logspace(0, -4, width // 2, device=ids.device, dtype=torch.float32)
         angles = positions.unsqueeze(-1) * rates
         words = self.table(ids) * math.sqrt(width)
         states: Tensor = self.dropout(words + torch.cat([angles.sin(), angles.cos()], -1).to(words))

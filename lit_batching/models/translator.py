@@ -1,6 +1,6 @@
 """The reference LightningModule for pair tasks."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lit_batching.loading.results import gather_by_index
 from lit_batching.models.base import ReferenceModel
+from lit_batching.models.compiling import compiled
 from lit_batching.models.encoder_decoder import CachedDecoder, EncoderDecoder, Source
 from lit_batching.models.layout import Layout
 from lit_batching.models.scores import bleu, join_pieces
@@ -36,6 +37,7 @@ class Translator(ReferenceModel):
         length_margin: int = 10,
         bleu_tokenize: str = "13a",
         bleu_lowercase: bool = False,
+        compile: str | None = None,
     ) -> None:
         super().__init__(learning_rate, warmup_steps)
         self.save_hyperparameters()
@@ -51,13 +53,24 @@ class Translator(ReferenceModel):
             copy=copy,
         )
         self._hypotheses: dict[int, str] = {}
+        self._compiled: Callable[..., Tensor] | None = None
+
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        if mode := self.hparams["compile"]:
+            shapes = getattr(self.data, "max_shapes", None)
+            self._compiled = compiled(self.network, mode, shapes)
+
+    def on_train_end(self) -> None:
+        self._compiled = None  # it cannot be pickled
 
     def summed_loss(self, batch: PairBatch) -> Tensor:
         padding = batch.target_mask
         assert padding is not None
         layout = Layout(padding, batch.target_packing, batch.left_pad_target)
         smoothing = self.hparams["label_smoothing"] if self.training else 0
-        loss: Tensor = self.network(
+        network = self._compiled if self.training and self._compiled else self.network
+        loss: Tensor = network(
             Source.of(batch), batch.target_in, batch.target_out, layout, smoothing
         )
         return loss

@@ -22,10 +22,12 @@ class Budget:
         self.max_rows = recipe.batch_size or self.max_tokens
         self.multiple = recipe.batch_size_multiple
         self.full_rows = int(self.preferred(self.max_rows))
-        self.limits = np.full((len(self.tensors), 1), self.max_tokens)
+        own = recipe.tensor_tokens
+        self.limits = np.array([[own.get(name, self.max_tokens)] for name in sizes.tensors])
+        self.max_attention = recipe.max_attention
         self._limits = list(self.limits[:, 0])
         self.packs = len(self.flat) == len(names) and recipe.max_tokens is not None
-        self.rows_only = recipe.max_tokens is None
+        self.rows_only = recipe.max_tokens is None and recipe.max_attention is None
         self._plain = not sizes.nested and not sizes.flat
 
     def cells(self, peaks: Ints, rows: Ints | int, totals: Ints | None = None) -> Ints:
@@ -50,13 +52,18 @@ class Budget:
         for i in range(1, len(cells)):
             total = total + cells[i]
             fitting = min(fitting, cells[i].searchsorted(self._limits[i], "right"))
+        if self.max_attention:
+            attention = cells.max(axis=0) ** 2 // rows
+            fitting = min(fitting, attention.searchsorted(self.max_attention, "right"))
         return int(fitting) or 1, total
 
     def capacity(self, sizes: Ints) -> Ints:
         """How many examples of each size fill a batch. One over the budget gets its own."""
-        largest = self.cells(sizes, 1).max(axis=0)
-        rows: Ints = np.clip(self.max_tokens // np.maximum(largest, 1), 1, self.max_rows)
-        return rows
+        cells = np.maximum(self.cells(sizes, 1), 1)
+        rows: Ints = (self.limits // cells).min(axis=0)
+        if self.max_attention:
+            rows = np.minimum(rows, self.max_attention // cells.max(axis=0) ** 2)
+        return rows.clip(1, self.max_rows)
 
     def preferred(self, rows: Ints | int) -> Ints:
         """Rounded down to the preferred multiple, unless that would leave no row."""

@@ -13,6 +13,7 @@ class Histogram:
     """
 
     def __init__(self, sizes: Sizes, keep: Bools) -> None:
+        self.kept = keep
         self.classes: Ints = np.zeros(len(keep), np.uint8)
         self.sizes: Ints = np.empty((0, 1), np.int64)
         for length in sizes.lengths.values():
@@ -46,13 +47,11 @@ class Histogram:
             distinct, self.counts = found[found < absent], tally[found < absent]
         self.sizes = np.vstack([self.sizes[:, distinct // radix], distinct % radix])
 
-    def shuffled_within(self, walk: Ints, rng: np.random.Generator) -> Ints:
-        """The kept examples, class by class in the order of `walk`, shuffled inside each class."""
+    def shuffled_within(self, ranks: Ints, rng: np.random.Generator) -> Ints:
+        """The kept examples, sorted by the `ranks` of their classes and shuffled among equals."""
         count = len(self.classes)
-        row_bits, rank_bits = count.bit_length(), len(walk).bit_length()
-        rank = np.full(len(walk) + 1, len(walk), np.uint64)
-        rank[walk] = np.arange(len(walk))
-        rank <<= np.uint64(64 - rank_bits)
+        row_bits, rank_bits = count.bit_length(), len(ranks).bit_length()
+        rank = np.append(ranks, len(ranks)).astype(np.uint64) << np.uint64(64 - rank_bits)
         # Sorting keys of rank, random bits and row is several times faster than any argsort.
         keys = np.empty(count, np.uint64)
         for part in chunks(count):

@@ -67,7 +67,7 @@ def _deal_leg(planner: Planner, epoch: int, unseen: Bools | None, ranks: int) ->
         return planner.epoch(epoch)
     if unseen.sum() < ranks:
         return Batches.none()
-    rest = Planner(planner.sizes, unseen, replace(planner.recipe, group=ranks))
+    rest = planner.restricted(unseen, ranks)
     if len(rest) <= len(planner):
         return rest.epoch(epoch)
     return _thinned(planner.epoch(epoch), unseen, ranks)

@@ -1,6 +1,6 @@
 """The options that decide a plan. Builtins only, because checkpoints record them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 ORDERS = ("tight", "fairseq", "pool", "random", "file")
 
@@ -8,6 +8,10 @@ ORDERS = ("tight", "fairseq", "pool", "random", "file")
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
     max_tokens: int | None = None
+    tensor_tokens: dict[str, int] = field(default_factory=dict)
+    """Budgets of single tensors, which replace `max_tokens` for them."""
+    max_attention: int | None = None
+    max_shapes: int | None = None
     batch_size: int | None = None
     batch_size_multiple: int = 1
     order: str = "tight"

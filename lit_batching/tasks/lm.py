@@ -97,7 +97,7 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
     def _part_size(self, split: str) -> int | None:
         asked = self.max_length
         asked = asked.get("target") if isinstance(asked, Mapping) else asked
-        budget = self._length_limit() if split == "train" else self.budget
+        budget = self.length_limit(split, "target")
         return min(filter(None, (asked, budget)), default=None)
 
     def _is_text(self, file: Path) -> bool:

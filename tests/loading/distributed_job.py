@@ -26,6 +26,7 @@ class Recorder(Translator):
         super().__init__(
             {"source": 34, "target": 34}, layers=1, width=16, dropout=0, warmup_steps=5
         )
+        self.double()  # Lightning would load a checkpoint first, and round it
         self.folder, self.seen, self.validations = Path(folder), [], []
 
     def note(self, **facts):

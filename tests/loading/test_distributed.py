@@ -128,7 +128,7 @@ def test_any_split_of_ranks_and_accumulation_reaches_the_same_weights(lab, name,
 
 
 def test_each_update_is_the_per_token_mean_of_its_examples_in_a_short_window_too(lab):
-    model = distributed_job.Recorder(str(lab.root)).double()
+    model = distributed_job.Recorder(str(lab.root))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.3, momentum=0.5)
     data = Seq2SeqDataModule(**{**lab.data, "max_tokens": None, "batch_size": 1, "order": "file"})
     singles = list(data.train_dataloader())

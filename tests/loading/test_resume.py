@@ -148,7 +148,7 @@ def test_resuming_reads_no_skipped_example(fit, monkeypatch):
 def test_changed_data_mid_epoch_is_an_error_with_a_way_out(fit, tmp_path):
     _, saved, _ = fit(hooks=["batch", "epoch"], max_epochs=1)
     write_pairs(tmp_path, "train", random_pairs(50, seed=9))
-    with pytest.raises(DataError, match="changed.*on_changed_data=next_epoch"):
+    with pytest.raises(DataError, match=r"changed.*on_changed_data=next_epoch"):
         fit(saved[2][0])
     for path, data in ((saved[2][0], {"on_changed_data": "next_epoch"}), (saved[-1][0], {})):
         resumed, _, _ = fit(path, data=data, max_epochs=2)
