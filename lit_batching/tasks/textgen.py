@@ -83,11 +83,11 @@ class TextGenDataModule(TextGenOptions):
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
         if self.is_dialogue:
             return self._dialogues(document_files(folder, split, lambda _: True), split)
-        return [self._structured(reader) for reader in super().in_folder(folder, split)]
+        return [self._structured(reader, split) for reader in super().in_folder(folder, split)]
 
     def at(self, location: Location, split: str) -> list[Reader]:
         if not self.is_dialogue:
-            return [self._structured(reader) for reader in super().at(location, split)]
+            return [self._structured(reader, split) for reader in super().at(location, split)]
         if isinstance(location, Mapping):
             raise DataError(f"A dialogue holds both sides. Give `{split}` as a file or a glob.")
         return self._dialogues(existing(location), split)
@@ -147,13 +147,14 @@ class TextGenDataModule(TextGenOptions):
             readers = self.table(files, {"source": self.source or "source"})
         else:
             readers = [Lines(tuple(files), ("source",), self.encoding)]
-        return [self._structured(without_blanks(reader, split)) for reader in readers]
+        return [self._structured(without_blanks(reader, split), split) for reader in readers]
 
-    def _structured(self, cells: Reader) -> Reader:
+    def _structured(self, cells: Reader, split: str) -> Reader:
         if isinstance(cells, DataBin):
             raise DataError(f"{cells.files[0]} is a fairseq data-bin. Use Seq2SeqDataModule.")
         separator, fields = self.item_separator, len(set(cells.names) - {"target"})
-        if self.source_format == "attributes" and fields and self.attributes is None:
+        uncounted = self.source_format == "attributes" and fields and self.attributes is None
+        if uncounted and (split == "train" or not self.readers("train")):  # which counts them
             count = count_fields(cells, separator, self.quoted)
             self.attributes = [f"attribute{number}" for number in range(count)]
         sides = {}
@@ -166,7 +167,7 @@ class TextGenDataModule(TextGenOptions):
         return Structured(cells.files, columns, cells, tuple(sides.values()), max(fields, 1))
 
     def _attribute_names(self) -> Sequence[str]:
-        """Unless they were given, they are counted when the first split is found."""
+        """Unless they were given, they are counted in the training split, or else another."""
         if self.source_format == "attributes" and self.attributes is None:
             any(map(self.readers, SPLITS))
         return self.attributes or ()

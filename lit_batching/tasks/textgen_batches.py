@@ -1,10 +1,12 @@
 """The batches of text generation."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch
 from lit_batching.tasks.pair_batches import PairBatch
 
@@ -52,8 +54,22 @@ class TextGenBatch(PairBatch, TextBatch):
         if self.target_in is None or self.target_out is None:
             return None
         if self.target_packing or self.left_pad_target:
-            raise ValueError("marked_target needs targets that are padded on the right.")
+            raise DataError("marked_target needs targets that are padded on the right.")
         return torch.cat([self.target_in[..., :1], self.target_out], -1)
+
+    def as_transformers(self) -> dict[str, Any]:
+        self._check_plain()
+        return super().as_transformers()
+
+    def as_fairseq(self) -> dict[str, Any]:
+        self._check_plain()
+        return super().as_fairseq()
+
+    def _check_plain(self) -> None:
+        if self.source_counts is not None or self.target_counts is not None:
+            raise DataError(
+                "That layout has one sequence a row. Set source_format and target_format to text."
+            )
 
 
 def _counts(lengths: Tensor | None) -> Tensor | None:

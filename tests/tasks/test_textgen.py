@@ -179,6 +179,20 @@ def test_attributes_keep_their_case_and_have_a_vocabulary_and_an_unknown_each(tm
     assert only(data.val_dataloader()).source.tolist() == [[3, 5], [3, 3], [4, 3]]
 
 
+def test_training_data_decides_how_many_attributes_there_are(tmp_path):
+    ask = write_lines(tmp_path / "ask.txt", ["Bo\t5\textra"])
+    data = make(tmp_path, [("Bo\t5", "a")], source_format="attributes", predict=ask)
+    with pytest.raises(DataError, match=r"ask\.txt, line 1: 3 attribute"):
+        data.setup("predict")
+
+
+def test_sentences_are_not_passed_off_as_one_sequence(tmp_path):
+    batch = only(make(tmp_path, [("a", "b\tc")], target_format="sentences").train_dataloader())
+    for layout in (batch.as_transformers, batch.as_fairseq):
+        with pytest.raises(DataError, match="one sequence a row"):
+            layout()
+
+
 def test_attributes_may_be_a_table_s_columns(tmp_path):
     rows = [{"stars": 5, "user": "Bo", "target": "a"}, {"stars": 1, "user": "Bo", "target": "b"}]
     file = write_json(tmp_path / "reviews.jsonl", rows)
