@@ -44,8 +44,9 @@ class Treebank(Reader):
             parsed = parse(text, blank_rows=blank_rows, repair=self.repair)
             return self._columns(parsed), parsed.first_lines, parsed.line_count
 
-        line = 1
-        for columns, lines, count in map_ahead(read, chain([first], texts), ahead=2, threads=2):
+        # Many treebanks have a small file a document, which is not worth starting a thread for.
+        line, later = 1, map_ahead(read, texts, ahead=2, threads=2)
+        for columns, lines, count in chain([read(first)], later):
             yield Block(columns, lines + line)
             line += count
 

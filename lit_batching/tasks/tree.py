@@ -1,5 +1,6 @@
 """Bracketed trees, alone or aligned with source text."""
 
+import copy
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -88,9 +89,11 @@ class TreeDataModule(TextDataModule[TreeBatch]):
         return super().texts(split, "brackets" if column == "target" else column, index)
 
     def groups(self, corpus: Corpus) -> Array:
-        """Rows that did not parse have no words, but they are not the same sentence."""
-        parsed = corpus.numbers["depths"].lengths > 0
-        return np.where(parsed, super().groups(corpus), np.arange(len(corpus), dtype=np.uint64))
+        """By source, else by words. Rows that did not parse have none, but are not all alike."""
+        keyed, name = copy.copy(corpus), next(iter(corpus.tokenizers))
+        keyed.tokens = {name: corpus.tokens[name]}
+        known = (name == "source") | (corpus.numbers["depths"].lengths > 0)
+        return np.where(known, super().groups(keyed), np.arange(len(corpus), dtype=np.uint64))
 
     def examples(self, corpus: Corpus, limits: Limits) -> Examples[TreeBatch]:
         # A carved split is training data, where such trees are skipped.
@@ -120,7 +123,7 @@ class TreeDataModule(TextDataModule[TreeBatch]):
             parent_k=self.parent_k,
         )
         source = [Lines(tuple(sides["source"]), ("source",), self.encoding)] if aligned else []
-        return [*source, trees]
+        return [trees, *source]  # messages name the first reader's file
 
     def _make_vocabs(self) -> dict[str, Vocab]:
         any(map(self.readers, SPLITS))  # the first split found tells if there is source text

@@ -134,7 +134,7 @@ def test_training_skips_and_counts_what_does_not_parse(broken, caplog):
     assert batch.index.tolist() == [0, 5]
     assert [data.source_vocab.decode(row) for row in batch.source] == ["text 0", "text 5"]
     assert sorted(flat(data.split("train").dropped.values())) == [1, 2, 3, 4]
-    assert "1 dropped, not a tree: a blank line" in caplog.text
+    assert f"1 dropped, not a tree: a blank line (first: {broken}.tgt, line 3)" in caplog.text
     assert set(data.target_vocab.tokens[4:]) == {"A", "C"}
 
 
@@ -192,6 +192,15 @@ def test_trees_are_found_alone_or_with_their_source(tmp_path, monkeypatch, optio
     data, batch = whole(**options)
     assert data.target_vocab.decode(batch.labels) == "A"
     assert (batch.source is not None) == aligned
+
+
+@pytest.mark.parametrize("aligned", [False, True])
+def test_carving_keeps_a_sentence_on_one_side(tmp_path, aligned):
+    leaves = [f"(T{i} w{i if aligned else i % 20})" for i in range(60)]
+    write_pairs(tmp_path, "train", [(f"s{i % 20}", leaf) for i, leaf in enumerate(leaves)])
+    data = TreeDataModule(path=tmp_path, target="tgt", source="src" * aligned or None, val_size=15)
+    val = flat(indices(data.val_dataloader()))
+    assert len(val) == 15 and len({row % 20 for row in val}) == 5
 
 
 def test_shards_and_empty_files_are_read_in_order(tmp_path):
