@@ -85,6 +85,9 @@ class TreeDataModule(TextDataModule[TreeBatch]):
             "target": Whole(),
         }
 
+    def can_fill(self) -> bool:
+        return False  # the levels follow the trees
+
     def texts(self, split: str, column: str, index: Any) -> list[Any]:
         return super().texts(split, "brackets" if column == "target" else column, index)
 

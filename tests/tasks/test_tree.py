@@ -101,6 +101,15 @@ def test_only_ascii_whitespace_separates_and_only_words_are_lowercased(tmp_path)
     assert Vocab.load(tmp_path / "words.json") == data.source_vocab
 
 
+def test_nodes_and_source_tokens_have_budgets_of_their_own(tmp_path):
+    budgets = {"source": 40, "target": 150}
+    data = TreeDataModule(path=write_treebank(tmp_path, aligned=True), max_tokens=budgets)
+    batches = list(data.train_dataloader())
+    assert sorted(flat(indices(batches))) == list(range(120))
+    assert max(batch.source.numel() for batch in batches) <= 40
+    assert 40 < max(len(batch.labels) for batch in batches) <= 150
+
+
 def test_a_truncated_tree_keeps_its_first_nodes(tmp_path):
     file = write_lines(tmp_path / "trees", ["(S (NP (A a) (B b)) (C c))", "(D d)"])
     data, batch = whole(path=file, max_length=3, overlong="truncate")
@@ -225,6 +234,7 @@ def test_shards_and_empty_files_are_read_in_order(tmp_path):
         ),
         ({"train": "train.cfg", "share_vocab": True}, "cannot share"),
         ({"train": "train.cfg", "tokenizer": "characters"}, "always one word"),
+        ({"train": "train.cfg", "max_shapes": 4}, "no fixed shape"),
         ({"train": "train.cfg", "max_depth": 0}, "max_depth"),
     ],
 )
