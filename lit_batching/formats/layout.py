@@ -2,9 +2,10 @@
 
 import glob
 import os
+import posixpath
 import re
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from lit_batching.errors import DataError
 
@@ -65,3 +66,12 @@ def find_split(folder: Path, split: str, wanted: Callable[[Path], bool]) -> list
     """The shards of a split that is held in files of one kind."""
     names = [file.name for file in split_files(folder, split) if wanted(file)]
     return [folder / name for name in one_candidate(split, folder, names)]
+
+
+def inside(folder: Path, name: str, source: object) -> Path:
+    """Where to write a file whose name someone else chose."""
+    relative = PurePosixPath(posixpath.normpath(name.replace("\\", "/")))
+    if relative.is_absolute() or ".." in relative.parts:
+        raise DataError(f"{source} holds {name!r}, which lies outside it. Repack it.")
+    (target := folder / relative).parent.mkdir(parents=True, exist_ok=True)
+    return target

@@ -1,6 +1,5 @@
-"""The base of the DataModules that read text files: locations, carving and vocabularies."""
+"""The base of the DataModules that read text files: locations, carving and checkpoints."""
 
-import os
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -20,16 +19,15 @@ from lit_batching.loading.carve import carve, row_hashes
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import B_co
-from lit_batching.loading.locations import HuggingFaceDataset, localize
+from lit_batching.loading.locations import HuggingFaceDataset, is_path, localize
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_options import Location
-from lit_batching.loading.tokenizing import load_tokenizer, train_subwords
 from lit_batching.loading.vocabularies import Vocabularies
 from lit_batching.store.cache import Cache, digest
-from lit_batching.text.sentence_piece import DEFAULT_PIECES, KINDS, Untrained
+from lit_batching.text.sentence_piece import Untrained
 from lit_batching.text.subwords import Subwords
 from lit_batching.text.tokenizers import Tokenizer
-from lit_batching.text.vocab import FAIRSEQ_IDS, Vocab, checked_ids
+from lit_batching.text.vocab import Vocab
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -39,11 +37,6 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
     CHECKPOINTED: ClassVar[tuple[str, ...]] = ()
     """A task's options that a trained model depends on. A checkpoint's values win."""
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._tokenizer: Tokenizer | None = None
-        self._vocabs: dict[str, Vocab] = {}
-
     @abstractmethod
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
         """The readers of a split in the task's usual layout, or none."""
@@ -51,13 +44,6 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
     @abstractmethod
     def at(self, location: Location, split: str) -> list[Reader]:
         """The readers of a split that the user has named."""
-
-    def tokenizers(self) -> dict[str, Tokenizer]:
-        """The columns to tokenise. Each has a vocabulary of the same name."""
-        return {"source": self.text_tokenizer, "target": self.text_tokenizer}
-
-    def training_corpus(self) -> Corpus | None:
-        return self.input("train")
 
     def table(
         self,
@@ -80,32 +66,6 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
         hashes = corpus.derived("hashes", lambda: ({"hashes": part} for part in row_hashes(rows)))
         return hashes.arrays.get("hashes", np.empty(0, np.uint64))
 
-    @property
-    def text_tokenizer(self) -> Tokenizer:
-        """Loaded or trained on first use, unless a checkpoint has brought one."""
-        if self._tokenizer is None:
-            self._tokenizer = self._make_tokenizer()
-        return self._tokenizer
-
-    @property
-    def uses_subwords(self) -> bool:
-        return isinstance(self.text_tokenizer, Subwords)
-
-    @property
-    def vocabs(self) -> dict[str, Vocab]:
-        """Made on first use, because a checkpoint's arrive only after `setup`."""
-        if not self._vocabs:
-            self._vocabs = self._make_vocabs()
-        return self._vocabs
-
-    @property
-    def source_vocab(self) -> Vocab:
-        return self.vocabs["source"]
-
-    @property
-    def target_vocab(self) -> Vocab:
-        return self.vocabs["target"]
-
     def texts(self, split: str, column: str, index: Any) -> list[Any]:
         """The raw, uncut text of the rows in `index`, such as a batch's."""
         if (corpus := self.input(split)) is None:
@@ -125,10 +85,10 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             names = [name for name in self.path if names_split(name, split)]
             chosen = one_candidate(split, "`path`", names)
             location = self.path[chosen[0]] if chosen else None
-        elif location is None and self.path is not None:
-            if (path := self.local(self.path)).is_dir():
-                return self.in_folder(path, split)
-            location = path if split == "train" else None
+        elif location is None and is_path(self.path) and (path := self.local(self.path)).is_dir():
+            return self.in_folder(path, split)
+        elif location is None and split == "train":
+            location = self.path
         if isinstance(location, Mapping) and not isinstance(location, HuggingFaceDataset):
             return self.at({side: self.local(file) for side, file in location.items()}, split)
         return [] if location is None else self.at(self.local(location), split)
@@ -160,7 +120,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             return DataError(
                 "No data was given. Set `path`, or `train`, `val`, `test` or `predict`."
             )
-        if not isinstance(self.path, str | os.PathLike):
+        if not is_path(self.path):
             return super().missing(name)
         if not (folder := self.local(self.path)).is_dir():
             return DataError(f"There is no {name} split, as {folder} is no folder. Set `{name}`.")
@@ -198,39 +158,21 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
         readers = self.readers(split)
         return Corpus(split, readers, self.tokenizers(), Cache(self.cache_dir)) if readers else None
 
+    def _training_corpus(self, afresh: bool = False) -> Corpus | None:
+        if not afresh:
+            return self.input("train")
+        if (whole := self._corpus("train")) is None or not self.carved:
+            return whole
+        return whole.part("train", self._members(whole)["train"])
+
     def _members(self, whole: Corpus) -> dict[str, Bools]:
         """Carved by words, so that the splits never depend on a subword model."""
-        if self.uses_subwords:
+        if self.uses_subwords and not isinstance(whole.readers[0], DataBin):
             text = self.text_tokenizer
             words = Untrained(lowercase=text.lowercase, normalize=text.normalize)
             tokenizers = {
                 name: replace(words, prefix=kind.prefix) if isinstance(kind, Subwords) else kind
                 for name, kind in whole.tokenizers.items()
             }
-            if not isinstance(whole.readers[0], DataBin):
-                whole = Corpus("train", whole.readers, tokenizers, Cache(self.cache_dir))
+            whole = Corpus("train", whole.readers, tokenizers, Cache(self.cache_dir))
         return carve(self.groups(whole), self.carved, self.split_seed)
-
-    @property
-    def _text_options(self) -> dict[str, Any]:
-        return {"lowercase": self.lowercase, "normalize": self.normalize}
-
-    def _make_tokenizer(self) -> Tokenizer:
-        if self.tokenizer in ("whitespace", *KINDS) and (saved := self.saved_subwords()):
-            return saved
-        if self.tokenizer not in KINDS:
-            return load_tokenizer(self.tokenizer, self.local, **self._text_options)
-        self._tokenizer = untrained = Untrained(**self._text_options)
-        try:
-            if (corpus := self._corpus("train")) is None:
-                return untrained  # a checkpoint may yet bring the model
-            if self.carved:
-                corpus = corpus.part("train", self._members(corpus)["train"])
-        finally:
-            self._tokenizer = None
-        if isinstance(corpus.readers[0], DataBin):
-            raise DataError(f"A data-bin is already tokenised. Remove tokenizer={self.tokenizer}.")
-        columns = [name for name in corpus.tokens if isinstance(corpus.tokenizers[name], Untrained)]
-        size = self.vocab_size or DEFAULT_PIECES
-        ids = checked_ids(self.special_ids or FAIRSEQ_IDS, size)
-        return train_subwords(corpus, columns, self.tokenizer, size, ids, **self._text_options)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,13 @@ import numpy as np
 
 from lit_batching.errors import DataError
 from lit_batching.extras import require
+from lit_batching.formats.databin import DataBin
 from lit_batching.loading.corpus import Corpus
 from lit_batching.store.cache import digest
 from lit_batching.store.entry import Blocks
 from lit_batching.text import sentence_piece
 from lit_batching.text.hugging_face import HuggingFace
-from lit_batching.text.sentence_piece import SentencePiece
+from lit_batching.text.sentence_piece import SentencePiece, Untrained
 from lit_batching.text.tokenizers import Tokenizer
 
 NAMES = ("whitespace", "characters", *sentence_piece.KINDS)
@@ -60,13 +61,17 @@ def load_tokenizer(option: Any, local: Callable[[Any], Path], **options: Any) ->
 
 def train_subwords(
     corpus: Corpus,
-    columns: Sequence[str],
     kind: str,
     size: int,
     special_ids: Mapping[str, int],
     **options: Any,
 ) -> SentencePiece:
-    """One model for these columns, from the corpus's own rows. Cached, so ranks agree on it."""
+    """One model for the `Untrained` columns, from the split's rows. Cached, so ranks agree."""
+    if isinstance(corpus.readers[0], DataBin):
+        raise DataError(f"A data-bin is already tokenised. Remove tokenizer={kind}.")
+    columns = [name for name in corpus.tokens if isinstance(corpus.tokenizers[name], Untrained)]
+    if not columns:
+        raise DataError(f"This data has no text for tokenizer={kind} to learn from. Remove it.")
 
     def build() -> Blocks:
         proto = sentence_piece.train(*corpus.word_counts(columns), kind, size, special_ids)

@@ -1,34 +1,90 @@
-"""Making a DataModule's vocabularies: loaded, a subword model's own, or built from counts."""
+"""A DataModule's tokenizer and vocabularies: loaded, trained, or built from counts."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from lit_batching.errors import DataError, check_choice
 from lit_batching.formats.layout import PathLike
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.text_options import TextOptions
-from lit_batching.text.sentence_piece import KINDS, Untrained
+from lit_batching.loading.tokenizing import load_tokenizer, train_subwords
+from lit_batching.text.sentence_piece import DEFAULT_PIECES, KINDS, Untrained
 from lit_batching.text.subwords import Subwords
 from lit_batching.text.tokenizers import Tokenizer
-from lit_batching.text.vocab import Vocab, commonest
+from lit_batching.text.vocab import FAIRSEQ_IDS, Vocab, checked_ids, commonest
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Vocabularies(TextOptions):
-    """The part of `TextDataModule` that decides where each vocabulary comes from."""
+    """The part of `TextDataModule` that makes its tokenizer and vocabularies, on first use."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._tokenizer: Tokenizer | None = None
+        self._vocabs: dict[str, Vocab] = {}
+
+    @abstractmethod
+    def local(self, location: Any) -> Path: ...
+
+    @abstractmethod
+    def _training_corpus(self, afresh: bool = False) -> Corpus | None:
+        """`afresh` reads it with the present tokenizer, and keeps nothing."""
 
     def tokenizers(self) -> dict[str, Tokenizer]:
-        raise NotImplementedError
+        """The columns to tokenise. Each has a vocabulary of the same name."""
+        return {"source": self.text_tokenizer, "target": self.text_tokenizer}
 
-    def training_corpus(self) -> Corpus | None:
-        raise NotImplementedError
+    @property
+    def text_tokenizer(self) -> Tokenizer:
+        """Loaded or trained on first use, unless a checkpoint has brought one."""
+        if self._tokenizer is None:
+            self._tokenizer = self._make_tokenizer()
+        return self._tokenizer
+
+    @property
+    def uses_subwords(self) -> bool:
+        return isinstance(self.text_tokenizer, Subwords)
+
+    @property
+    def vocabs(self) -> dict[str, Vocab]:
+        """Made on first use, because a checkpoint's arrive only after `setup`."""
+        if not self._vocabs:
+            self._vocabs = self._make_vocabs()
+        return self._vocabs
+
+    @property
+    def source_vocab(self) -> Vocab:
+        return self.vocabs["source"]
+
+    @property
+    def target_vocab(self) -> Vocab:
+        return self.vocabs["target"]
 
     def vocab_beside_data(self, name: str) -> Path | None:
         """A vocabulary file that the format keeps with its data."""
         return None
 
-    def saved_subwords(self) -> Tokenizer | None:
+    def _make_tokenizer(self) -> Tokenizer:
+        options: dict[str, Any] = {"lowercase": self.lowercase, "normalize": self.normalize}
+        if self.tokenizer in ("whitespace", *KINDS) and (saved := self._saved_subwords()):
+            return saved
+        if self.tokenizer not in KINDS:
+            return load_tokenizer(self.tokenizer, self.local, **options)
+        self._tokenizer = untrained = Untrained(**options)
+        try:
+            corpus = self._training_corpus(afresh=True)
+        finally:
+            self._tokenizer = None
+        if corpus is None:
+            return untrained  # a checkpoint may yet bring the model
+        size = self.vocab_size or DEFAULT_PIECES
+        ids = checked_ids(self.special_ids or FAIRSEQ_IDS, size)
+        return train_subwords(corpus, self.tokenizer, size, ids, **options)
+
+    def _saved_subwords(self) -> Tokenizer | None:
         """The subword model that a given vocabulary carries, which its ids depend on."""
         for given in self.vocab.values() if isinstance(self.vocab, Mapping) else [self.vocab]:
             if given is not None and not isinstance(given, Vocab) and Path(given).suffix == ".json":
@@ -92,7 +148,7 @@ class Vocabularies(TextOptions):
         return Vocab(*tokenizer.vocabulary(), tokenizer)
 
     def _build_vocab(self, columns: list[str], tokenizer: Tokenizer) -> Vocab:
-        if (train := self.training_corpus()) is None or isinstance(tokenizer, Untrained):
+        if (train := self._training_corpus()) is None or isinstance(tokenizer, Untrained):
             raise DataError(
                 "A vocabulary comes from training data, and there is none. "
                 "Give `train`, `vocab` or a checkpoint."

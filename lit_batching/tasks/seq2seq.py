@@ -64,7 +64,7 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
 
     def at(self, location: Location, split: str) -> list[Reader]:
         files = [] if isinstance(location, Mapping) else expand(location)
-        if files and all(map(self._is_table, files)):
+        if files and all(map(self._is_table, files)) and not self._are_sources(files, split):
             return self._table(files, split)
         return self._readers(parallel.at(location, self._languages), split)
 
@@ -96,6 +96,12 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
         if Path(plain_name(file)).suffix[1:] in (self.source, self.target):
             return False
         return is_table(file) or is_number(self.source)
+
+    def _are_sources(self, files: list[Path], split: str) -> bool:
+        """A model trained on numbered columns still predicts from plain lines, blanks included."""
+        if split != "predict" or is_table(files[0]):
+            return False
+        return not self.table(files, {"second": 1}, optional=["second"])[0].names
 
     def _is_source_text(self, file: Path) -> bool:
         return plain_name(file).endswith(f".{self.source}")

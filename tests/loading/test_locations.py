@@ -60,6 +60,11 @@ def test_a_folder_of_table_shards_is_read_in_order(tmp_path):
 def test_column_numbers_make_any_file_a_table(tmp_path):
     path = write_lines(tmp_path / "deu.txt", [f"{b}\t{a}" for a, b in PAIRS])
     assert served(path=path, source=1, target=0) == PAIRS
+    plain = write_lines(tmp_path / "input.txt", ["w1", "", "w2"])
+    for file, count in ((plain, 3), (path, 40)):
+        data = Seq2SeqDataModule(path=path, predict=file, source=1, target=0)
+        assert len(data.input("predict")) == count
+    assert data.texts("predict", "source", [0]) == [PAIRS[0][0]]
 
 
 def test_lists_of_tokens_are_joined(tmp_path):
@@ -180,6 +185,7 @@ def test_a_url_is_fetched_once(request, protocol, location):
     url, take_away = request.getfixturevalue(protocol)
     assert served(**location(url), **LANGUAGES) == PAIRS
     take_away()
+    assert served(**location(url), source="en", target="de")
     assert served(**location(url), **LANGUAGES) == PAIRS
     Cache().clear()
     with pytest.raises(DataError, match=r"No file was found at|cannot be fetched"):
@@ -193,6 +199,15 @@ def test_a_server_need_not_list_its_folders(corpus, http):
     (folder / "train.de").unlink()
     assert served(train=f"{http[0]}/corpus/train", **LANGUAGES) == PAIRS
     assert served(train=f"{http[0]}/corpus/pairs.tsv?download=true", **LANGUAGES) == PAIRS
+
+
+def test_inferring_the_languages_fetches_nothing_again(tmp_path, memory):
+    write_pairs(tmp_path / "bare", "train", PAIRS)
+    fsspec.filesystem("memory").put(str(tmp_path / "bare"), "/bare", recursive=True)
+    data = Seq2SeqDataModule(path="memory://bare")
+    data.setup()
+    fsspec.filesystem("memory").rm("/bare", recursive=True)
+    assert served(path="memory://bare", source=data.source, target=data.target) == PAIRS
 
 
 def test_an_unknown_protocol_is_named():
