@@ -109,6 +109,9 @@ class TextGenDataModule(TextGenOptions):
     def vocab_beside_data(self, name: str) -> Path | None:
         return None
 
+    def can_fill(self) -> bool:
+        return not self.is_raw and self.source_format != "attributes"
+
     def groups(self, corpus: Corpus) -> Array:
         if self.source_format != "attributes":
             return super().groups(corpus)

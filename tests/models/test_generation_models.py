@@ -9,7 +9,7 @@ import torch
 from lit_batching import LanguageModelDataModule, PredictionWriter, TextGenDataModule
 from lit_batching.models.language_model import LanguageModel
 from lit_batching.models.text_generator import TextGenerator
-from tests.support import sentence, train_py, trainer, write_lines, write_pairs
+from tests.support import random_pairs, sentence, train_py, trainer, write_lines, write_pairs
 
 SMALL = {"layers": 1, "width": 32, "heads": 2, "feed_forward": 64, "dropout": 0.0}
 QUICK = {**SMALL, "learning_rate": 0.01, "warmup_steps": 10}
@@ -30,6 +30,20 @@ def test_the_packed_loss_and_gradient_equal_the_padded_ones(tmp_path):
         loss = sum(map(model.summed_loss, data.train_dataloader()))
         results.append((loss, torch.autograd.grad(loss, list(model.parameters()))))
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("pack", [False, True])
+@pytest.mark.parametrize("task", ["lm", "textgen"])
+def test_fixed_shapes_change_no_loss(tmp_path, task, pack):
+    write_pairs(tmp_path, "train", random_pairs(80))
+    module = LanguageModelDataModule if task == "lm" else TextGenDataModule
+    free, fixed = (module(path=tmp_path, max_tokens=64, pack=pack, max_shapes=k) for k in (None, 2))
+    model = model_for(LanguageModel if task == "lm" else TextGenerator, free).double()
+    model.trainer = trainer()
+    model.trainer.datamodule = free
+    losses = [sum(map(model.summed_loss, data.train_dataloader())) for data in (free, fixed)]
+    torch.testing.assert_close(*losses)
+    assert len({(len(b.index), b.target_in.shape) for b in fixed.train_dataloader()}) <= 2
 
 
 def test_perplexity_is_that_of_the_whole_split(tmp_path):

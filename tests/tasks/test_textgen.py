@@ -15,7 +15,7 @@ TEXTBOX_IDS = {"pad": 0, "unk": 1, "start": 2, "end": 3}
 def make(folder, pairs, split="train", **options):
     write_pairs(folder, "train", pairs)
     write_pairs(folder, split, pairs)
-    return TextGenDataModule(path=folder, order="file", **options)
+    return TextGenDataModule(path=folder, **{"order": "file", **options})
 
 
 def only(loader):
@@ -264,6 +264,8 @@ def test_a_bad_line_is_named(tmp_path, line, options, message):
         ({"context_turns": 2}, "Set source_format=dialogue"),
         ({"source_format": "dialogue", "group_references": True}, "its next turn"),
         ({"attributes": ["a", "a"]}, "distinct names"),
+        ({"tokenizer": "raw", "max_shapes": 2, "order": "tight"}, "no fixed shape"),
+        ({"source_format": "attributes", "max_shapes": 2, "order": "tight"}, "no fixed shape"),
         ({"separator": ""}, "separator must be"),
         ({"source_format": "sentences", "copy": True}, "`copy` needs"),
     ],

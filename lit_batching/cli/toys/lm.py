@@ -3,20 +3,15 @@
 import random
 from pathlib import Path
 
-from lit_batching.cli.toys.seq2seq import NOUNS, PLACES, SIZES, VERBS
+from lit_batching.cli.toys.seq2seq import NOUNS, PLACES, VERBS
+from lit_batching.cli.toys.splits import distinct_splits
 
 OPTIONS = {"max_tokens": 512}
 
 
 def write(folder: Path) -> None:
-    rng = random.Random(0)
-    tales: dict[str, None] = {}
-    while len(tales) < sum(SIZES.values()):  # distinct, so that no split leaks
-        tales[_tale(rng)] = None
-    remaining = rng.sample(list(tales), len(tales))
-    for split, size in SIZES.items():
-        (folder / f"{split}.txt").write_text("".join(f"{tale}\n" for tale in remaining[:size]))
-        remaining = remaining[size:]
+    for split, tales in distinct_splits(lambda rng: (_tale(rng),)):
+        (folder / f"{split}.txt").write_text("".join(f"{tale}\n" for (tale,) in tales))
 
 
 def _tale(rng: random.Random) -> str:

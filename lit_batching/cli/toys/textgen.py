@@ -4,21 +4,16 @@ import csv
 import random
 from pathlib import Path
 
-from lit_batching.cli.toys.seq2seq import ADJECTIVES, NOUNS, PLACES, SIZES, VERBS
+from lit_batching.cli.toys.seq2seq import ADJECTIVES, NOUNS, PLACES, VERBS
+from lit_batching.cli.toys.splits import distinct_splits
 
 OPTIONS = {"max_tokens": 512, "source_format": "records"}
 
 
 def write(folder: Path) -> None:
-    rng = random.Random(0)
-    rows: dict[str, str] = {}
-    while len(rows) < sum(SIZES.values()):  # distinct texts, so that no split leaks
-        rows.update([_row(rng)])
-    remaining = rng.sample(list(rows), len(rows))
-    for split, size in SIZES.items():
+    for split, rows in distinct_splits(_row):
         with (folder / f"{split}.csv").open("w", newline="") as file:
-            chosen, remaining = remaining[:size], remaining[size:]
-            csv.writer(file).writerows([("source", "target"), *((rows[t], t) for t in chosen)])
+            csv.writer(file).writerows([("target", "source"), *rows])
 
 
 def _row(rng: random.Random) -> tuple[str, str]:
