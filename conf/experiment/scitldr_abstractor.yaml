@@ -18,4 +18,4 @@ model:
   length_margin: 40
 
 trainer:
-  max_epochs: 12
+  max_epochs: 8

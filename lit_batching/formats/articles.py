@@ -1,6 +1,7 @@
 """Summarisation corpora with a file for each document: numbered JSON, and CNN/DailyMail stories."""
 
 import json
+import os
 import re
 from abc import abstractmethod
 from collections import Counter
@@ -10,40 +11,54 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from fsspec.utils import compressions
 
 from lit_batching.arrays import chunks
 from lit_batching.errors import DataError
-from lit_batching.formats.files import plain_name, text_blocks
-from lit_batching.formats.layout import files_in
+from lit_batching.formats.files import text_blocks
+from lit_batching.formats.layout import PathLike, expand, in_order
 from lit_batching.formats.pickles import load_plain
 from lit_batching.formats.reader import Block, Reader
 
 DOCUMENTS_A_BLOCK = 1024
 UNLABELLED = -(1 << 63)  # the only label of a document that comes without any
 TEXTS, NUMBERS = pa.list_(pa.string()), pa.list_(pa.int64())
+COMPRESSED = rf"(?:\.(?:{'|'.join(compressions)}))?"
+NUMBERED, STORY = re.compile(rf"(\d+)\.json{COMPRESSED}"), re.compile(rf"[^.].*\.story{COMPRESSED}")
 
 
 def is_story(file: Path) -> bool:
-    return plain_name(file).endswith(".story")
+    return bool(STORY.fullmatch(file.name))
 
 
-def number_of(file: Path) -> int | None:
-    """7 for `7.json`."""
-    stem, _, suffix = plain_name(file).partition(".")
-    return int(stem) if suffix == "json" and stem.isdecimal() else None
+def is_numbered(file: Path) -> bool:
+    return bool(NUMBERED.fullmatch(file.name))
 
 
 def in_folder(folder: Path) -> list[Path]:
-    """The folder's numbered documents, or else its stories."""
-    files = files_in(folder)
-    numbered = [(number, file) for file in files if (number := number_of(file)) is not None]
-    for expected, (number, file) in enumerate(numbered):
+    """The folder's numbered documents, or else its stories. There may be 300,000 of them."""
+    names = os.listdir(folder)
+    numbered = sorted(
+        (int(match[1]), match[0]) for match in map(NUMBERED.fullmatch, names) if match
+    )
+    for expected, (number, name) in enumerate(numbered):
         if number != expected:
             raise DataError(
-                f"{folder} has {file.name} where {expected}.json is due. Number the documents "
+                f"{folder} has {name} where {expected}.json is due. Number the documents "
                 "from 0 with no gaps, or name them with a glob."
             )
-    return [file for _, file in numbered] or list(filter(is_story, files))
+    if numbered:
+        return [folder / name for _, name in numbered]
+    return in_order(folder / name for name in names if STORY.fullmatch(name))
+
+
+def at(location: PathLike) -> list[Path]:
+    """A folder's documents, or else the files that `location` names."""
+    if not (folder := Path(location).expanduser()).is_dir():
+        return expand(location)
+    if not (files := in_folder(folder)):
+        raise DataError(f"{folder} holds no 0.json, 1.json, ... and no .story files. Check it.")
+    return files
 
 
 def read_counts(path: Path) -> Counter[str]:

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from lit_batching.errors import DataError, check_choice
 from lit_batching.formats import articles, parallel
-from lit_batching.formats.articles import Articles, NumberedJson, Stories, is_story, number_of
-from lit_batching.formats.layout import SPLIT_WORDS, PathLike, expand, find_split, one_candidate
+from lit_batching.formats.articles import Articles, NumberedJson, Stories, is_numbered, is_story
+from lit_batching.formats.cells import is_number
+from lit_batching.formats.layout import SPLIT_WORDS, PathLike, find_split, one_candidate
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.summaries import Summaries
@@ -90,12 +91,8 @@ class SummarisationDataModule(TextDataModule[B_co]):
         return self._summaries(self._lines(parallel.in_folder(folder, split, self._pair)), split)
 
     def at(self, location: Location, split: str) -> list[Reader]:
-        files = [] if isinstance(location, Mapping) else expand(location)
-        if not isinstance(location, Mapping) and (folder := Path(location).expanduser()).is_dir():
-            files = articles.in_folder(folder)
-            if not files:
-                raise DataError(f"{folder} holds no 0.json, 1.json, ... and no .story files.")
-        if files and all(is_table(file) or is_story(file) for file in files):
+        files = [] if isinstance(location, Mapping) else articles.at(location)
+        if files and (is_table(files[0]) or is_story(files[0]) or is_number(self.source)):
             return self._summaries(self._files(files, split), split)
         return self._summaries(self._lines(parallel.at(location, self._pair)), split)
 
@@ -104,7 +101,7 @@ class SummarisationDataModule(TextDataModule[B_co]):
         if all(map(is_story, files)):
             return [Stories(folder, names[:2], tuple(files), self.encoding)]
         needed = self._needed(split)
-        if all(number_of(file) is not None for file in files):
+        if all(map(is_numbered, files)):
             keys = self.source or "article", self.target or "abstract", self.labels or "extracted"
             required = tuple(keys[names.index(name)] for name in needed)
             return [NumberedJson(folder, names, tuple(files), self.encoding, keys, required)]

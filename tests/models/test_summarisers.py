@@ -98,3 +98,14 @@ def test_the_summariser_copies_unseen_names_and_answers_each_document_once(news,
     references = data.texts("test", "target", range(len(lines)))
     right = [line.split() == " ".join(r).split() for line, r in zip(lines, references, strict=True)]
     assert len(lines) == 100 and sum(right) > 90
+
+
+def test_filler_adds_nothing_to_the_loss_of_a_copy_batch(tmp_path):
+    write_documents(tmp_path, random_documents(20))
+    options = {"path": tmp_path, "unit": "sentence", "vocab_size": 12, "max_tokens": 64}
+    plain, filled = (AbstractiveDataModule(max_shapes=most, **options) for most in (None, 1))
+    model = build(Summariser, plain, copy=True, width=16).eval()
+    wanted, loss = (sum(map(model.summed_loss, d.train_dataloader())) for d in (plain, filled))
+    torch.testing.assert_close(loss, wanted)
+    loss.backward()
+    assert all(parameter.grad.isfinite().all() for parameter in model.parameters())
