@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 from lit_batching import PairBatch, Seq2SeqDataModule
 
 OURS = {
-    "fairseq": {"order": "fairseq"},  # the tests show that this is fairseq's grouping
+    "fairseq": {"order": "fairseq"},  # which, as the tests show, is fairseq's grouping
     "tight": {},
     "mixed": {"accumulate_grad_batches": 4},
     "packed": {"pack": True},
@@ -30,7 +30,16 @@ def make_feed(name, corpus, tokens_per_update, seed, gpu):
     for _ in range(8):
         count = len(Seq2SeqDataModule(**options, max_tokens=budget).train_dataloader())
         tried[budget], budget = abs(count - batches), round(budget * count / batches)
-    return Seq2SeqDataModule(**options, max_tokens=min(tried, key=tried.get))
+    feed = FairseqFeed if name == "fairseq" else Seq2SeqDataModule
+    return feed(**options, max_tokens=min(tried, key=tried.get))
+
+
+class FairseqFeed(Seq2SeqDataModule):
+    """As in fairseq, only the batches' order changes, so their shapes repeat. Made beforehand."""
+
+    def train_dataloader(self):
+        batches, order = list(super().train_dataloader()), torch.Generator().manual_seed(self.seed)
+        return DataLoader(batches, batch_size=None, shuffle=True, generator=order)
 
 
 class PeerFeed(Seq2SeqDataModule):

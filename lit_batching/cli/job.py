@@ -65,7 +65,7 @@ def _make_data(
     run: Run, folder: Path, checkpoint: dict[str, Any], resuming: bool
 ) -> TextDataModule[Any]:
     options = run.options("data")
-    if all(options.get(location) is None for location in ("path", *SPLITS)):
+    if all(options.get(location) is None for location in ("path", "corpora", *SPLITS)):
         toy = toy_options(run.choices["data"], folder / "toy")
         if options["batch_size"]:
             toy.pop("max_tokens", None)

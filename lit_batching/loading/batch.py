@@ -20,7 +20,7 @@ class Movable(Protocol):
 # Not frozen, because Lightning's precision plugins assign to the fields.
 @dataclass(kw_only=True)
 class Batch:
-    """The loader fills in these three fields. Fields named `*_lengths` stay on the CPU."""
+    """The loader fills in these fields. Fields named `*_lengths` stay on the CPU."""
 
     index: Tensor = NO_ROWS
     """(B,) Each example's position in its split's input."""
@@ -28,6 +28,8 @@ class Batch:
     """Loss-bearing targets in this batch."""
     loss_scale: float = 1.0
     """`summed_loss * loss_scale` is the exact mean over the update, on all ranks."""
+    corpus: Tensor | None = None
+    """(B,) In a mixture: each example's corpus, as a position in `data.corpus_names`."""
 
     def to(self, device: torch.device | str | int, non_blocking: bool | None = None) -> Self:
         """A copy on `device`. Copies to a CUDA device do not block unless told to."""

@@ -4,7 +4,11 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
+
+# Not cuDNN's, which takes 0.4 s to prepare for each new shape.
+KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 Attend = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Mixes values by queries and keys, all of shape (..., positions, heads, head width)."""
@@ -19,7 +23,8 @@ def padded(padding: Tensor | None = None, causal: bool = False) -> Attend:
     def attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         q, k, v = (tensor.transpose(1, 2) for tensor in (queries, keys, values))
         is_causal = causal and visible is None
-        mixed = scaled_dot_product_attention(q, k, v, attn_mask=visible, is_causal=is_causal)
+        with sdpa_kernel(KERNELS):
+            mixed = scaled_dot_product_attention(q, k, v, attn_mask=visible, is_causal=is_causal)
         return mixed.transpose(1, 2)
 
     return attend

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from lit_batching.loading.results import gather_by_index
@@ -60,6 +61,12 @@ class Translator(ReferenceModel):
         if mode := self.hparams["compile"]:
             shapes = getattr(self.data, "max_shapes", None)
             self._compiled = compiled(self.network, mode, shapes)
+
+    def on_before_backward(self, loss: Tensor) -> None:
+        if self._compiled and self.trainer.accumulate_grad_batches > 1:
+            # Or `.grad` would be a CUDA graph's own buffer, which the next step overwrites.
+            for weight in self.parameters():
+                weight.grad = torch.zeros_like(weight) if weight.grad is None else weight.grad
 
     def on_train_end(self) -> None:
         self._compiled = None  # it cannot be pickled
