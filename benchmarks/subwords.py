@@ -14,7 +14,8 @@ from lit_batching import Seq2SeqDataModule
 
 FOLDER = WORK / "subwords"
 LANGUAGES = {"source": "en", "target": "de"}
-PIECES, ROUNDS = 8000, 3
+PIECES = 8000
+ROUNDS = {".model": 15, ".json": 3}  # SentencePiece takes a fraction of a second
 
 
 def prepare():
@@ -73,7 +74,8 @@ def compare(name, path, lines):
         "cache": lambda: cold_cache(path),
     }
     # In turn, so that a busy machine slows all three.
-    rounds = [[best_time(way, repeats=1) for way in ways.values()] for _ in range(ROUNDS)]
+    turns = range(ROUNDS[path.suffix])
+    rounds = [[best_time(way, repeats=1) for way in ways.values()] for _ in turns]
     seconds, counts = zip(*map(min, zip(*rounds, strict=True)), strict=True)
     [tokens] = set(counts)
     return {

@@ -51,7 +51,7 @@ def _is_array(file: Path, encoding: str) -> bool:
 
 
 def _by_arrow(texts: pa.Array, columns: Sequence[Column], file: Path, line: int) -> list[pa.Array]:
-    """The columns, if every record is shaped like the first. Ten times as fast as `json`."""
+    """The columns, if every record is shaped like the first. Eight times as fast as `json`."""
     [(_, first)] = _line_records([(line, texts[0])], file)
     found = [_find(first, column, file, line) for column in columns]
     if any(isinstance(key, int) for keys, _ in found for key in keys):

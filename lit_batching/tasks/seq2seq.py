@@ -80,7 +80,11 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
         return path if isinstance(reader, DataBin) or (path.is_file() and not building) else None
 
     def examples(self, corpus: Corpus, limits: Limits) -> Examples[PairBatch]:
-        layout = PairLayout(
+        return Pairs(self, corpus, limits, self.layout).examples()
+
+    @property
+    def layout(self) -> PairLayout:
+        return PairLayout(
             source_end=self.source_end,
             end_first=self.decoder_start == "end",
             left_pad_source=self.left_pad_source,
@@ -89,7 +93,6 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
             pack=self.pack,
             position_offset=self.position_offset,
         )
-        return Pairs(self, corpus, limits, layout).examples()
 
     def _is_table(self, file: Path) -> bool:
         """Column numbers make any file a table, and a language suffix makes it plain text."""

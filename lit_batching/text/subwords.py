@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
+from lit_batching.ahead import map_ahead
 from lit_batching.arrays import chunks
 from lit_batching.text.tokenizers import SPELLINGS, Pieces, Tokenizer
 
@@ -30,10 +31,13 @@ class Subwords(Tokenizer):
         """The library's ids, with no special tokens."""
 
     def split(self, texts: pa.Array) -> Pieces:
-        # A few thousand rows at a time, so that Python's lists stay few and in cache.
-        parts = (texts[part].to_numpy(False).tolist() for part in chunks(len(texts), BATCH_ROWS))
-        encoded = [pa.array(self.encode_batch(part), ROWS_OF_IDS) for part in parts]
-        rows = pa.chunked_array(encoded, ROWS_OF_IDS).combine_chunks()
+        def encode(part: slice) -> pa.Array:
+            return pa.array(self.encode_batch(texts[part].to_numpy(False).tolist()), ROWS_OF_IDS)
+
+        # One thread converts its part to and from Python's lists while the other's is encoded.
+        parts = list(chunks(len(texts), BATCH_ROWS))
+        encoded = map_ahead(encode, parts, ahead=4, threads=2) if parts[1:] else map(encode, parts)
+        rows = pa.chunked_array(list(encoded), ROWS_OF_IDS).combine_chunks()
         return Pieces(rows.flatten().to_numpy(), rows.value_lengths().to_numpy(), self.words)
 
     @cached_property

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from lit_batching import Cache, DataError, LanguageModelDataModule, Seq2SeqDataModule, Vocab
+from lit_batching.text import subwords
 from tests.support import Probe, python, trainer, write_lines, write_pairs
 from tests.text.subword_support import (
     STYLES,
@@ -90,6 +91,12 @@ def test_a_sentencepiece_model_may_take_its_ids_from_a_dictionary(folder):
     data = Seq2SeqDataModule(path=folder, tokenizer=own, vocab=dictionary)
     spelt = own.encode(SOURCES, out_type=str)
     assert ids(data) == [[4 + pieces.index(piece) for piece in row] + [2] for row in spelt]
+
+
+def test_rows_keep_their_order_across_encoding_threads(folder, monkeypatch):
+    monkeypatch.setattr(subwords, "BATCH_ROWS", 7)
+    own = sentencepiece_model()
+    assert ids(Seq2SeqDataModule(path=folder, tokenizer=own)) == own.encode(SOURCES, add_eos=True)
 
 
 def test_the_cache_follows_a_models_content(folder):
