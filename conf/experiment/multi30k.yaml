@@ -9,7 +9,9 @@ data:
   source: en
   target: de
   share_vocab: true
-  min_count: 2
+  tokenizer: bpe
+  vocab_size: 10000
+  pack: true
 
 model:
   layers: 4
@@ -24,3 +26,8 @@ model:
 trainer:
   max_epochs: -1
   max_steps: 8000
+  callbacks:
+    # The recipe averages the last ten epochs' weights. An epoch has about 50 updates.
+    - _target_: lightning.pytorch.callbacks.EMAWeightAveraging
+      decay: 0.9
+      update_every_n_steps: 50
