@@ -1,7 +1,6 @@
 """The base of every DataModule: batching options, Lightning's hooks and checkpoint state."""
 
 import logging
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,14 +11,15 @@ import torch
 from lightning.pytorch import Trainer
 
 from lit_batching.errors import DataError, check_choice, check_version
+from lit_batching.loading.budgeting import check_training, settle_budget
 from lit_batching.loading.examples import B_co, Examples, Input, Limits
 from lit_batching.loading.loader import Loader, TrainLoader, continues_epoch
 from lit_batching.loading.namespaces import DataModule
 from lit_batching.loading.options import BatchingOptions
-from lit_batching.loading.probe import find_max_tokens
 from lit_batching.loading.ranks import Placement, check_agreement, distributed, process_group
 from lit_batching.loading.split import Rules, Split, limit_of
 from lit_batching.loading.trainer import ExactResume, placement_in
+from lit_batching.plan.planner import Planner
 from lit_batching.plan.recipe import Recipe
 
 log = logging.getLogger("lit_batching")
@@ -73,7 +73,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
 
     def train_dataloader(self) -> TrainLoader[B_co]:
         self.load(["train"])
-        self._settle_budget()
+        settle_budget(self)
         if self.max_tokens == "auto" and self.found_budget is None:
             raise DataError("max_tokens=auto needs a Trainer. Without one, call find_max_tokens.")
         return TrainLoader(self)
@@ -161,7 +161,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
             if torch.cuda.is_initialized()  # type: ignore[no-untyped-call]
             else None
         )
-        return Placement(rank=rank, ranks=ranks, accumulation=self._accumulation(ranks), device=gpu)
+        return Placement(rank=rank, ranks=ranks, accumulation=self.accumulation(ranks), device=gpu)
 
     def recipe(self, name: str, place: Placement) -> Recipe:
         training = name == "train"
@@ -180,6 +180,10 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
             group=update if training and self.split(name).count >= update else place.ranks,
             training=training,
         )
+
+    def planner(self, name: str, place: Placement) -> Planner:
+        split = self.split(name)
+        return Planner(split.examples.sizes, split.keep, self.recipe(name, place))
 
     def continues_epoch(self, state: dict[str, Any]) -> bool:
         return continues_epoch(state, self.split("train"), self.on_changed_data)
@@ -203,7 +207,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
 
     def _loader(self, name: str) -> Loader[B_co]:
         self.load([name])
-        self._settle_budget()
+        settle_budget(self)
         return Loader(self, name)
 
     def length_limit(self, split: str, tensor: str) -> int | None:
@@ -212,31 +216,6 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
 
     def _training_limits(self) -> dict[str, int]:
         return self.cell_limits if self._saved_limits is None else self._saved_limits
-
-    def _settle_budget(self) -> None:
-        """Before anything is planned: find `auto`, and from the budget the accumulation."""
-        trainer = self.running_trainer()
-        if trainer is None or trainer.state.fn != "fit":
-            return
-        if self.max_tokens == "auto" and self.found_budget is None:
-            self.found_budget = find_max_tokens(trainer.lightning_module, self)
-            if self.tokens_per_update:
-                self.found_budget = self._even_share(self.found_budget, self.tokens_per_update)
-            log.info("max_tokens=auto came to %d", self.found_budget)
-        if self.tokens_per_update:
-            trainer.accumulate_grad_batches = self._accumulation(self.placement().ranks)
-
-    def _even_share(self, budget: int, tokens_per_update: int) -> int:
-        """The largest budget up to this one that divides an update evenly and drops nothing."""
-        split, share = self.split("train"), tokens_per_update / self.placement().ranks
-        longest = max(map(split.longest, split.examples.sizes.tensors))
-        return max(longest, int(share / math.ceil(share / budget)))
-
-    def _accumulation(self, ranks: int) -> int:
-        budget = self.tensor_budgets.get("target", self.budget)
-        if not self.tokens_per_update or not budget:
-            return self.accumulate_grad_batches
-        return max(1, round(self.tokens_per_update / budget / ranks))
 
     def _select(self, name: str) -> Split[B_co]:
         if (input := self.input(name)) is None:
@@ -250,27 +229,10 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         )
         split = Split(input, lambda limits: self.examples(input, limits), rules)
         if training:
-            self._check_training(split)
+            check_training(self, split, resumed=self._saved_limits is not None)
         if not process_group()[0]:
             limits = split.tightest or "none"
             log.info("%s: %d examples; length limit %s", name, split.count, limits)
             for loss in split.losses():
                 log.warning("%s: %s", name, loss)
         return split
-
-    def _check_training(self, split: Split[B_co]) -> None:
-        sizes = split.examples.sizes
-        for name in self.tensor_budgets:
-            check_choice("a key of max_tokens", name, sizes.tensors)
-        packed = len(sizes.flat) == len(sizes.lengths) and self.budget
-        if self.max_shapes and (sizes.nested or (sizes.flat and not packed) or not self.can_fill()):
-            raise DataError(f"These batches of {self} have no fixed shape. Leave max_shapes out.")
-        if self.max_attention and sizes.flat:
-            raise DataError("max_attention bounds padded batches, and these are not. Leave it out.")
-        for name in sizes.tensors if self._saved_limits is not None else ():
-            limit, longest = limit_of(name, self.cell_limits), split.longest(name)
-            if limit and longest > limit:
-                raise DataError(
-                    f"The checkpoint's length limit admits examples of {longest} tokens, and a "
-                    f"budget of {limit} would drop them. Resume with max_tokens={longest} or more."
-                )

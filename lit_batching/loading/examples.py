@@ -1,6 +1,6 @@
 """What a task tells the core about a split."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
@@ -35,6 +35,8 @@ class Examples(Generic[B_co]):
     """How many loss-bearing targets each example has."""
     collate: Callable[[Ints], B_co]
     """Makes the batch of these examples, with a few array operations."""
+    stream: Callable[[Sequence[Ints], int], Iterator[B_co]] | None = None
+    """Makes these batches of this epoch, where `collate` may not run on a background thread."""
     unusable: Mapping[str, Bools] = field(default_factory=dict)
     """Examples that training leaves out, by reason."""
     unreadable: Mapping[str, Bools] = field(default_factory=dict)

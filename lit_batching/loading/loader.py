@@ -6,6 +6,7 @@ nothing before the first `next`, since Lightning makes them before it says which
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
@@ -33,9 +34,13 @@ CUDA_PREFETCH = 2
 
 
 def make_batch(
-    data: "BudgetDataModule[Any, B_co]", split: Split[B_co], planner: Planner, rows: Ints
+    data: "BudgetDataModule[Any, B_co]",
+    split: Split[B_co],
+    planner: Planner,
+    rows: Ints,
+    streamed: B_co | None = None,
 ) -> B_co:
-    batch = split.examples.collate(rows)
+    batch = split.examples.collate(rows) if streamed is None else streamed
     batch.index = torch.from_numpy(split.index(rows))
     if not planner.recipe.max_shapes:
         return batch
@@ -89,19 +94,19 @@ class Loader(Generic[B_co]):
         """Planned on first use: a loader may be made before its process has a rank."""
         split = self.split
         if not self._planned or self._planned[:2] != (split, place.ranks):
-            recipe = self.data.recipe(self.name, place)
-            self._planned = split, place.ranks, Planner(split.examples.sizes, split.keep, recipe)
-            if self._planned[2].left_out and not recipe.drop_last and not place.rank:
+            planner = self.data.planner(self.name, place)
+            self._planned = split, place.ranks, planner
+            if planner.left_out and not planner.recipe.drop_last and not place.rank:
                 log.warning(
                     "%d training examples, other ones each epoch, are left out: batches of one "
                     "row cannot be split to fill the last update of %d batches.",
-                    self._planned[2].left_out,
-                    recipe.group,
+                    planner.left_out,
+                    planner.recipe.group,
                 )
         return self._planned[2]
 
     def _serve(
-        self, batches: Batches, numbers: Ints, step: int, place: Placement
+        self, batches: Batches, numbers: Ints, step: int, place: Placement, epoch: int = 0
     ) -> Iterator[B_co]:
         """This rank's share of the batches `numbers`, the first of which is at `step`."""
         split, planner = self.split, self._planner(place)
@@ -111,18 +116,20 @@ class Loader(Generic[B_co]):
         scales = place.ranks * place.loss_divisor / np.bincount(update, tokens).clip(min=1)[update]
         pin = place.device is not None and place.device.type == "cuda"
 
-        def make(job: tuple[int, int, float]) -> B_co:
-            batch = make_batch(self.data, split, planner, batches[job[0]])
-            _, batch.num_tokens, batch.loss_scale = job
+        def make(job: tuple[int, int, float, B_co | None]) -> B_co:
+            batch = make_batch(self.data, split, planner, batches[job[0]], job[3])
+            _, batch.num_tokens, batch.loss_scale, _ = job
             if not pin:
                 return batch
             with torch.cuda.device(place.device):  # or pinning would open a context on GPU 0
                 return batch.pin_memory()
 
         mine = slice(place.rank, None, place.ranks)
-        jobs = zip(
-            numbers[mine].tolist(), tokens[mine].tolist(), scales[mine].tolist(), strict=True
-        )
+        own = numbers[mine].tolist()
+        streamed: Iterator[B_co | None] = repeat(None, len(own))
+        if stream := split.examples.stream:
+            streamed = stream([batches[number] for number in own], epoch)
+        jobs = zip(own, tokens[mine].tolist(), scales[mine].tolist(), streamed, strict=True)
         ahead = CUDA_PREFETCH * pin if self.data.prefetch is None else self.data.prefetch
         return map_ahead(make, jobs, ahead=ahead) if ahead else map(make, jobs)
 
@@ -164,7 +171,7 @@ class TrainLoader(Loader[B_co]):
             (start - current.first) * place.ranks : (stop - current.first) * place.ranks
         ]
         for step, batch in enumerate(
-            self._serve(current.batches, numbers, start, place), start + 1
+            self._serve(current.batches, numbers, start, place, self.epoch), start + 1
         ):
             if not position:
                 self.record(step)

@@ -106,6 +106,13 @@ class BatchingOptions:
             return {"any": longest} | {name: min(n, longest) for name, n in limits.items()}
         return limits
 
+    def accumulation(self, ranks: int) -> int:
+        """As `tokens_per_update` implies, or else as given."""
+        budget = self.tensor_budgets.get("target", self.budget)
+        if not self.tokens_per_update or not budget:
+            return self.accumulate_grad_batches
+        return max(1, round(self.tokens_per_update / budget / ranks))
+
     def overlong_policy(self, split: str) -> str:
         asked = self.overlong.get(split) if isinstance(self.overlong, Mapping) else self.overlong
         return asked or self.DEFAULT_OVERLONG.get(split, "error")

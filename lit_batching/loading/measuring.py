@@ -1,0 +1,119 @@
+"""The sizes of a user's examples: given as arrays, read from columns, or computed."""
+
+from collections.abc import Callable, Mapping, Sequence, Sized
+from functools import partial
+from operator import itemgetter
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike
+
+from lit_batching.arrays import Array, Ints, chunks
+from lit_batching.errors import DataError, check_choice
+from lit_batching.loading.fetching import Fetcher
+from lit_batching.loading.locations import HuggingFaceDataset
+
+Size: TypeAlias = ArrayLike | str | Callable[[Any], Any]
+"""Every example's size, a column, or a function of an example."""
+
+ONLY = "tokens"  # the name of a size that was given none
+EXAMPLES_A_JOB = 256
+ROWS_A_BLOCK = 1 << 16
+
+
+def named(sizes: Size | Sequence[str] | Mapping[str, Size]) -> dict[str, Size]:
+    if isinstance(sizes, Mapping):
+        return dict(sizes)
+    columns = [sizes] if isinstance(sizes, str) else sizes
+    if isinstance(columns, Sequence) and columns and isinstance(columns[0], str):
+        return {str(column): str(column) for column in columns}
+    return {ONLY: sizes}
+
+
+def stored_lengths(dataset: Any, size: Size) -> Array | None:
+    """The sizes, if no example has to be read for them."""
+    if not isinstance(size, str):
+        return None if callable(size) else np.asarray(size)
+    if not isinstance(dataset, HuggingFaceDataset):
+        return None
+    column = dataset.with_format("arrow").select_columns(size)
+    blocks = (_arrow_lengths(block[size], size) for block in column.iter(ROWS_A_BLOCK))
+    return np.concatenate([np.empty(0, np.int32), *blocks])
+
+
+def computed_lengths(dataset: Any, sizes: Mapping[str, Size], workers: int) -> dict[str, Array]:
+    """Reads each example once, with fixed random numbers, so that all ranks find the same."""
+    fetcher = Fetcher(dataset, partial(_measure, sizes), key=("sizes",))
+    jobs = [np.arange(part.start, part.stop) for part in chunks(len(dataset), EXAMPLES_A_JOB)]
+    parts = list(fetcher.stream(jobs, workers))
+    names = parts[0] if parts else sizes
+    return {name: np.concatenate([part[name] for part in parts] or [[]]) for name in names}
+
+
+def has_column(dataset: Any, column: str, required: bool) -> bool:
+    if isinstance(dataset, HuggingFaceDataset):
+        columns = dataset.column_names  # type: ignore[attr-defined]
+    elif not len(dataset):
+        return True
+    elif not isinstance(columns := Fetcher(dataset, itemgetter(0), ())[np.arange(1)], Mapping):
+        raise DataError(
+            f"sizes names the column {column!r}, but an example is a {type(columns).__name__} and "
+            "no mapping. Give a function of an example, or an array."
+        )
+    if required:
+        check_choice("sizes", column, columns)
+    return column in columns
+
+
+def checked(lengths: Array, count: int, what: str) -> Ints:
+    if lengths.shape != (count,):
+        raise DataError(
+            f"{what} has shape {lengths.shape}, but there are {count:,} examples. Give one number "
+            "for each. Arrays for several splits go by split: sizes={'train': ..., 'val': ...}."
+        )
+    if lengths.dtype.kind not in "iuf":
+        raise DataError(f"{what} must hold numbers, not {lengths.dtype}.")
+    valid = (lengths >= 0) & (lengths < 1 << 31)
+    if lengths.dtype.kind == "f":
+        valid &= lengths == np.floor(lengths)
+    if not valid.all():
+        row = int(valid.argmin())
+        raise DataError(
+            f"{what} is {lengths[row]} for example {row}. A size is a whole number, from 0 to "
+            "2**31 - 1, of tokens, frames or the like."
+        )
+    return lengths.astype(np.int32, copy=False)
+
+
+def _measure(sizes: Mapping[str, Any], examples: list[Any]) -> dict[str, Array]:
+    found: dict[str, list[Any]] = {}
+    for name, size in sizes.items():
+        for value in map(size if callable(size) else itemgetter(size), examples):
+            for key, part in value.items() if isinstance(value, Mapping) else [(name, value)]:
+                found.setdefault(key, []).append(_length(part, key))
+    return {name: np.array(lengths) for name, lengths in found.items()}
+
+
+def _length(value: Any, name: str) -> Any:
+    if isinstance(value, str):
+        raise _not_a_size(name, "text")
+    return len(value) if isinstance(value, Sized) and getattr(value, "ndim", None) != 0 else value
+
+
+def _arrow_lengths(column: pa.ChunkedArray, name: str) -> Array:
+    if isinstance(column.type, pa.ExtensionType):  # Array2D and its kin are lists of rows
+        column = column.cast(column.type.storage_type)
+    if isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+        column = pc.list_value_length(column)
+    elif not (pa.types.is_integer(column.type) or pa.types.is_floating(column.type)):
+        raise _not_a_size(name, column.type)
+    return np.asarray(column)  # a null becomes NaN, which `checked` reports
+
+
+def _not_a_size(name: str, kind: object) -> DataError:
+    return DataError(
+        f"The size {name!r} is {kind}, which says nothing of a tensor's length. Give a number or "
+        "a sequence of ids for each example: tokenise first, or use a function."
+    )

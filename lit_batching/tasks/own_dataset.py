@@ -1,0 +1,185 @@
+"""Any map-style dataset, with the user's own collate function."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import torch
+from lightning_utilities import apply_to_collection
+from torch import Tensor
+from torch.utils.data import IterableDataset
+
+from lit_batching.arrays import Array, Bools, Ints
+from lit_batching.errors import DataError, check_choice
+from lit_batching.formats.layout import PathLike
+from lit_batching.loading import measuring
+from lit_batching.loading.batch import Batch, Movable
+from lit_batching.loading.datamodule import BudgetDataModule
+from lit_batching.loading.examples import Examples, Limits
+from lit_batching.loading.fetching import Fetcher
+from lit_batching.loading.measuring import Size
+from lit_batching.loading.options import SPLITS
+from lit_batching.plan.sizes import Sizes
+from lit_batching.store.cache import Cache
+
+EXAMPLES = "examples"
+NO_DATASETS = (IterableDataset, str, dict)  # though they may have a length and items
+
+
+@dataclass(kw_only=True)
+class DataBatch(Batch):
+    data: Any
+    """What the collate function returned."""
+
+    def to(self, device: torch.device | str | int, non_blocking: bool | None = None) -> Self:
+        """Other objects than tensors get a plain `.to(device)`, as they would from Lightning."""
+        if non_blocking is None:
+            non_blocking = torch.device(device).type == "cuda"
+
+        def move(value: Any) -> Any:
+            tensor = isinstance(value, Tensor)
+            return value.to(device, non_blocking=non_blocking) if tensor else value.to(device)
+
+        # Mappings are walked, since a `BatchEncoding` would move itself in place.
+        data = apply_to_collection(self.data, Movable, move, wrong_dtype=Mapping, allow_frozen=True)
+        return replace(self, index=move(self.index), data=data)
+
+
+@dataclass
+class Measured:
+    """A split's dataset and sizes. Only the sizes can tell whether it has changed."""
+
+    split: str
+    dataset: Any
+    lengths: dict[str, Ints]
+    content: str = ""
+    members: Bools | None = None
+
+    def __len__(self) -> int:
+        return len(self.dataset)
+
+    def locate(self, row: int, column: str | None = None) -> str:
+        return f"the {self.split} dataset, example {row}"
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
+    """The budget holds if `collate_fn` pads no further than the largest size in a batch."""
+
+    train: Any = field(default=None, compare=False)
+    """Anything with `__len__` and `__getitem__`. So are the next three."""
+    val: Any = field(default=None, compare=False)
+    test: Any = field(default=None, compare=False)
+    predict: Any = field(default=None, compare=False)
+    """The test split by default."""
+    sizes: Size | Sequence[str] | Mapping[str, Any] = field(compare=False)
+    """A column, a function of an example or an array; several by name; or any of these by split."""
+    collate_fn: Callable[[list[Any]], Any] = field(compare=False)
+    loss_size: str | None = None
+    """Of several sizes, the one that counts an example's loss terms; or `examples`."""
+    pack: bool = False
+    """Whether `collate_fn` concatenates examples, so that the budget bounds their sum."""
+    num_workers: int = field(default=0, compare=False)
+    seed_examples: bool = True
+    """Off, a dataset that draws nothing is read faster, and through `__getitems__` if it can."""
+    sizes_key: str | None = field(default=None, compare=False)
+    """Keeps computed sizes in the cache under this name. Change it whenever they change."""
+    cache_dir: PathLike | None = field(default=None, compare=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(self.overlong_policy(split) == "truncate" for split in SPLITS):
+            raise DataError(
+                "Only your dataset can truncate its examples. Cut them there and give the sizes "
+                "after the cut, or set overlong=drop."
+            )
+        for split in SPLITS:
+            dataset = getattr(self, split)
+            indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+            if dataset is not None and (not indexed or isinstance(dataset, NO_DATASETS)):
+                raise DataError(
+                    f"`{split}` is a {type(dataset).__name__}. Give a map-style dataset, with "
+                    "__len__ and __getitem__: batches are planned before any example is read."
+                )
+
+    def prepare_data(self) -> None:
+        if self.sizes_key:  # or the other ranks would wait for work that they must repeat
+            super().prepare_data()
+
+    def read(self, split: str) -> Measured | None:
+        if split == "predict" and self.predict is None:
+            test = self.input("test")
+            return None if test is None else replace(test, split=split)
+        if (dataset := getattr(self, split)) is None:
+            return None
+        lengths = {
+            name: measuring.checked(found, len(dataset), f"The {split} split's size {name!r}")
+            for name, found in self._lengths(split, dataset).items()
+        }
+        return Measured(split, dataset, lengths)
+
+    def examples(self, input: Measured, limits: Limits) -> Examples[DataBatch]:
+        def fetcher(epoch: int) -> Fetcher:
+            # Evaluation draws the same under any seed, so that runs can be compared.
+            key = (self.seed, epoch) if input.split == "train" else ()
+            return Fetcher(input.dataset, self.collate_fn, key, self.seed_examples)
+
+        def stream(batches: Sequence[Ints], epoch: int) -> Iterator[DataBatch]:
+            values = fetcher(epoch).stream(batches, self.num_workers)
+            return (DataBatch(data=value) for value in values)
+
+        return Examples(
+            sizes=Sizes(input.lengths, flat=tuple(input.lengths) if self.pack else ()),
+            targets=self._targets(input),
+            collate=lambda rows: DataBatch(data=fetcher(0)[rows]),
+            stream=stream,
+        )
+
+    def can_fill(self) -> bool:
+        return False
+
+    def _lengths(self, split: str, dataset: Any) -> dict[str, Array]:
+        sizes = self._sizes_of(split, dataset)
+        stored = {name: measuring.stored_lengths(dataset, size) for name, size in sizes.items()}
+        lengths = {name: found for name, found in stored.items() if found is not None}
+        if not (rest := {name: size for name, size in sizes.items() if name not in lengths}):
+            return lengths
+
+        def compute() -> list[dict[str, Array]]:
+            return [measuring.computed_lengths(dataset, rest, self.num_workers)]
+
+        if not self.sizes_key:
+            return lengths | compute()[0]
+        recipe = "sizes", self.sizes_key, split, len(dataset), list(rest)
+        return lengths | dict(Cache(self.cache_dir).entry(recipe, [], compute).arrays)
+
+    def _sizes_of(self, split: str, dataset: Any) -> dict[str, Size]:
+        """Less the columns that a test or prediction split lacks, such as its labels."""
+        given = self.sizes
+        if isinstance(given, Mapping) and given.keys() & set(SPLITS):
+            for name in given:
+                check_choice("a key of sizes by split", name, SPLITS)
+            given = given.get(split, {})
+        labelled = split in ("train", "val")
+        sizes = {
+            name: size
+            for name, size in measuring.named(given).items()
+            if not isinstance(size, str) or measuring.has_column(dataset, size, labelled)
+        }
+        if not sizes:
+            raise DataError(f"`sizes` gives nothing that the {split} split has. Add one for it.")
+        return sizes
+
+    def _targets(self, input: Measured) -> Ints:
+        lengths, name = input.lengths, self.loss_size
+        if name is None and len(lengths) == 1:
+            return next(iter(lengths.values()))
+        if input.split in ("train", "val") and len(input):
+            if name is None:
+                raise DataError(
+                    f"Say what the loss is a mean over: set loss_size to {', '.join(lengths)} or "
+                    f"{EXAMPLES}."
+                )
+            check_choice("loss_size", name, [*lengths, EXAMPLES])
+        return lengths[name] if name in lengths else np.ones(len(input), np.int8)
