@@ -27,7 +27,4 @@ trainer:
   max_epochs: -1
   max_steps: 8000
   callbacks:
-    # The recipe averages the last ten epochs' weights. An epoch has about 50 updates.
-    - _target_: lightning.pytorch.callbacks.EMAWeightAveraging
-      decay: 0.9
-      update_every_n_steps: 50
+    - _target_: lit_batching.models.averaging.RecentAverage
