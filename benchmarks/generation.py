@@ -126,6 +126,10 @@ def cases():
         yield "language model", name, {"train": file}, lambda _: ()
 
 
+def texts(batch):
+    return getattr(batch, "source_text", batch.target_text), batch.target_text
+
+
 def examples_a_second(loader, repeats, size=lambda batch: len(batch.index)):
     seconds, examples = best_time(lambda: sum(map(size, loader)), repeats)
     return examples / seconds
@@ -137,9 +141,7 @@ def against_plain(kind, corpus, options, parse):
     pairs, batches = [], []
     for batch in islice(module(**options, raw_text=True).train_dataloader(), SAMPLE):
         batches.append(range(len(pairs), len(pairs) + len(batch.index)))
-        pairs += zip(
-            getattr(batch, "source_text", batch.target_text), batch.target_text, strict=True
-        )
+        pairs += zip(*texts(batch), strict=True)
     dataset = PlainDataset(pairs, parse)
     plain, encoded = (
         examples_a_second(
@@ -148,16 +150,15 @@ def against_plain(kind, corpus, options, parse):
         for rows in (dataset, [dataset[index] for index in range(len(dataset))])
     )
     repeats = 2 if corpus == "large" else 9
-    ours, ids_alone = (
-        examples_a_second(module(**options, **text).train_dataloader(), repeats)
-        for text in ({}, {"raw_text": False})
-    )
+    ours = examples_a_second(module(**options).train_dataloader(), repeats)
+    with_text = module(**options, raw_text=module is LanguageModelDataModule).train_dataloader()
+    reading = examples_a_second(with_text, repeats, lambda batch: len(texts(batch)[0]))
     return {
         "Kind": kind,
         "Corpus": corpus,
         "Examples/s": f"{ours:,.0f}",
         "x plain": f"{ours / plain:.1f}",
-        "With raw_text=False": f"{ids_alone / plain:.1f}",
+        "x plain, if the raw text is read": f"{reading / plain:.1f}",
         "x plain, ids looked up beforehand": f"{ours / encoded:.1f}",
     }
 

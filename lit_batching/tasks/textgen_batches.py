@@ -1,5 +1,7 @@
 """The batches of text generation."""
 
+# ruff: noqa: RUF009  # `on_demand` makes a descriptor, which holds no value
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +10,7 @@ from torch import Tensor
 
 from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch
+from lit_batching.loading.deferred import on_demand
 from lit_batching.tasks.pair_batches import PairBatch
 
 
@@ -15,9 +18,9 @@ from lit_batching.tasks.pair_batches import PairBatch
 class TextBatch(Batch):
     """Raw text alone, for a model that tokenises for itself. `num_tokens` counts its examples."""
 
-    source_text: list[str] | None = None
-    target_text: list[str] | None = None
-    references_text: list[list[str]] | None = None
+    source_text: list[str] | None = on_demand()
+    target_text: list[str] | None = on_demand()
+    references_text: list[list[str]] | None = on_demand()
     part: Tensor | None = None
     """(B,) If a row makes several examples: which turn or reference each one's target is."""
 
@@ -30,7 +33,7 @@ class TextBatch(Batch):
 
 
 @dataclass(kw_only=True)
-class TextGenBatch(PairBatch, TextBatch):
+class TextGenBatch(TextBatch, PairBatch):
     """
     A side of sentences, turns or records has (B, N, S) ids and (B, N) lengths, which are 0 for
     filler. A source of attributes is (B, A), with column a in the ids of `attribute_vocabs[a]`.

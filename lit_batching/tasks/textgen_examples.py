@@ -1,11 +1,13 @@
 """From a text generation corpus's examples and their sides to batches."""
 
+from collections.abc import Callable
 from typing import Any
 
 from torch import from_numpy
 
 from lit_batching.arrays import Ints
 from lit_batching.errors import DataError
+from lit_batching.loading.deferred import Deferred
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.plan.sizes import Sizes
 from lit_batching.tasks import textgen_sides as kinds
@@ -22,19 +24,21 @@ def examples_of(data: TextGenOptions, rows: Rows, limits: Limits) -> Examples[Te
     asked = [option for option in PLAIN_ONLY if getattr(data, option)]
     if asked and not all(isinstance(side, kinds.Plain) for side in sides):
         raise DataError(f"`{asked[0]}` needs a tokenizer and plain text on both sides. Unset it.")
-    with_text = data.raw_text or data.is_raw or rows.corpus.split != "train"
+    texts: dict[str, Callable[[Ints], Any]] = {"source_text": rows.sources}
+    if "target" in rows.tokens:
+        texts |= {"target_text": rows.targets, "references_text": rows.references}
+    eager = data.is_raw or data.max_shapes  # the text is all there is, or filler must extend it
     kind = TextBatch if data.is_raw else TextGenBatch
 
     def collate(examples: Ints) -> TextBatch:
         fields: dict[str, Any] = {}
         for side in sides:
             fields |= side.fields(examples)
-        batch = kind(**fields)
+        for name, make in texts.items():
+            fields[name] = make(examples) if eager else Deferred(make, examples)
         if rows.parts is not None:
-            batch.part = from_numpy(rows.parts.take(examples))
-        if with_text:
-            _add_text(batch, rows, examples)
-        return batch
+            fields["part"] = from_numpy(rows.parts.take(examples))
+        return kind(**fields)
 
     lengths = {name: sizes for side in sides for name, sizes in side.lengths.items()}
     nested = {name: dimensions for side in sides for name, dimensions in side.nested.items()}
@@ -45,15 +49,6 @@ def examples_of(data: TextGenOptions, rows: Rows, limits: Limits) -> Examples[Te
         unusable={"empty": sides[0].empty | sides[-1].empty},
         rows=rows.rows,
     )
-
-
-def _add_text(batch: TextBatch, rows: Rows, examples: Ints) -> None:
-    """Plain pairs come with their rows' text, which is their own if a row makes one example."""
-    batch.source_text = batch.source_text or rows.sources(examples)
-    if "target" in rows.tokens:
-        if batch.target_text is None or rows.rows is not None:
-            batch.target_text = rows.targets(examples)
-        batch.references_text = rows.references(examples)
 
 
 def _raw_sides(data: TextGenOptions, rows: Rows, limits: Limits) -> list[kinds.Side]:

@@ -37,8 +37,6 @@ class TextGenOptions(Seq2SeqDataModule):
     """Whether sources, and each of their sentences, open with the start marker."""
     group_references: bool = False
     """Whether rows with one source are evaluated as one example. Training keeps every row."""
-    raw_text: bool = True
-    """Whether training batches carry their raw text. The others always do."""
 
     def __post_init__(self) -> None:
         asked = self.tokenizer

@@ -1,10 +1,13 @@
 """What TextGenDataModule promises."""
 
 import json
+import pickle
+from dataclasses import replace
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from lightning.pytorch.plugins import DoublePrecision
 
 from lit_batching import DataError, TextGenDataModule
 from tests.support import flat, indices, write_lines, write_pairs
@@ -43,6 +46,21 @@ def test_textbox_s_multi_sentence_example(tmp_path):
     assert batch.source_counts.tolist() == [2, 1]
     assert batch.marked_target.tolist() == [[2, 6, 4, 3], [2, 5, 3, 0]]
     assert (batch.source_text, batch.references) == (["a b\tc", "a"], [["B a"], ["c"]])
+
+
+def test_raw_text_survives_moving_and_pickling_without_the_corpus(tmp_path):
+    data = make(tmp_path, [(f"source {i}", f"target {i}") for i in range(2000)], batch_size=2)
+    batch = next(iter(data.train_dataloader()))
+    pickled = pickle.dumps(batch)
+    assert len(pickled) < 5000
+    for copy in (pickle.loads(pickled), batch.to("meta"), replace(batch)):
+        assert copy.source_text == ["source 0", "source 1"]
+        assert copy.references == [["target 0"], ["target 1"]]
+
+
+def test_raw_text_survives_a_precision_plugin(tmp_path):
+    batch = only(make(tmp_path, [("a", "b")]).train_dataloader())
+    assert DoublePrecision().convert_input(batch).references == [["b"]]
 
 
 def test_textbox_s_copy_example(tmp_path):
