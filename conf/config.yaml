@@ -25,3 +25,6 @@ hydra:
     formatters:
       simple:
         format: "%(message)s"
+    loggers: # which would print a line for each request to a model hub
+      httpx: { level: WARNING }
+      httpx2: { level: WARNING }

@@ -1,11 +1,11 @@
 """Checkpoints that know their run, so that `ckpt_path=` and an input are all that a job needs."""
 
 import pickle
+import re
 from pathlib import Path
 from typing import Any
 
 import torch
-from hydra import compose
 from hydra.core.hydra_config import HydraConfig
 from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
@@ -17,45 +17,65 @@ from lit_batching.loading.options import SPLITS
 FORMAT_VERSION = 1
 KEY = "lit_batching_run"
 GROUPS = ("data", "model")
+CHOICES = (*GROUPS, "experiment")
+# Typing the first of these also discards the checkpoint's values for the others.
+REPLACES = {
+    "path": SPLITS,
+    "max_tokens": ("batch_size",),
+    "batch_size": ("max_tokens", "tokens_per_update"),
+    "accumulate_grad_batches": ("tokens_per_update",),
+    "val": ("val_size",),
+    "test": ("test_size",),
+}
 
 
 def read_checkpoint(path: str) -> dict[str, Any]:
     try:
-        checkpoint: dict[str, Any] = torch.load(path, map_location="cpu", weights_only=True)
-    except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
-        reason = error.strerror if isinstance(error, OSError) else "not a plain, whole checkpoint"
+        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+    except (OSError, RuntimeError, EOFError, KeyError, IndexError, pickle.UnpicklingError) as error:
+        reason = getattr(error, "strerror", None) or "it is not a whole checkpoint of plain data"
         raise DataError(f"Cannot load {path}: {reason}.") from error
-    if KEY not in checkpoint:
+    if not isinstance(checkpoint, dict) or KEY not in checkpoint:
         raise DataError(f"{path} was not saved by this command. Load it from Python instead.")
     check_version("checkpoint", checkpoint[KEY]["version"], FORMAT_VERSION)
     return checkpoint
 
 
+def with_saved_choices(arguments: list[str]) -> list[str]:
+    """The command line, with the config groups that its checkpoint chose and it does not."""
+    typed = {argument.lstrip("+").partition("=")[0] for argument in arguments}
+    for place, argument in enumerate(arguments):
+        key, _, path = argument.partition("=")
+        path = path.strip("'\"").replace("\\=", "=")
+        if key in ("ckpt_path", "init_from") and Path(path).is_file() and "experiment" not in typed:
+            saved = read_checkpoint(path)[KEY]["choices"]
+            groups = CHOICES if key == "ckpt_path" and "data" not in typed else GROUPS
+            names = {group: saved[group] for group in groups if group not in typed}
+            chosen = [f"{g}={n}" for g, n in names.items() if re.fullmatch(r"[\w-]+", n or "")]
+            return [*arguments[:place], *chosen, *arguments[place:]]
+    return arguments
+
+
 class Run:
-    """A job's config, and the options for its data and model, completed from a checkpoint."""
+    """A job's config, and the options of its data and model, completed from a checkpoint."""
 
     def __init__(self, config: DictConfig, saved: dict[str, Any] | None, groups: tuple[str, ...]):
         hydra = HydraConfig.get()
-        overrides = list(hydra.overrides.task)
-        typed = {override.lstrip("+~").partition("=")[0] for override in overrides}
-        self.choices = {group: hydra.runtime.choices[group] for group in GROUPS}
-        if saved:
-            chosen = [] if "experiment" in typed else [g for g in GROUPS if g not in typed]
-            self.choices |= {group: saved["choices"][group] for group in chosen}
-            if any(self.choices[group] != hydra.runtime.choices[group] for group in GROUPS):
-                picks = [f"{group}={self.choices[group]}" for group in chosen]
-                config = compose(hydra.job.config_name, picks + overrides)
         self.config = config
+        self.choices = {group: hydra.runtime.choices.get(group) for group in CHOICES}
         # Passed as plain arguments and never through Hydra, where a `_target_` would run code.
         self.inherited: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
-        for group in groups if saved else ():
-            own = {key.split(".")[1] for key in typed if key.startswith(f"{group}.")}
-            own |= {"seed", "tokens_per_update"} & typed
-            own |= set(SPLITS) if "path" in own else set()
-            own |= {"max_tokens", "batch_size"} if own & {"max_tokens", "batch_size"} else set()
-            inherited = saved[group].items() if saved else ()
+        if not saved or self.choices["experiment"] not in (None, saved["choices"]["experiment"]):
+            return  # another experiment says for itself what it wants
+        keys = [
+            override.lstrip("+~").partition("=")[0].split(".") for override in hydra.overrides.task
+        ]
+        for group in groups:
+            typed = {key[:2][-1] for key in keys if len(key) == 1 or key[0] in (group, "trainer")}
+            typed |= {other for name in typed for other in REPLACES.get(name, ())}
+            known = set(config[group]) - typed
             self.inherited[group] = {
-                k: v for k, v in inherited if k not in own and k in config[group]
+                k: v for k, v in saved[group].items() if k in known and k[0] != "_"
             }
 
     def options(self, group: str) -> dict[str, Any]:
@@ -83,5 +103,5 @@ class KeepRun(Callback):
 
     def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
         # Saving needs every rank, and other errors may have reached only this one.
-        if isinstance(error, SIGTERMException):
+        if isinstance(error, SIGTERMException) and trainer.state.fn == "fit":
             trainer.save_checkpoint(self.last, weights_only=False)

@@ -1,16 +1,33 @@
 """The entry point of `python train.py` and `lit-batching`."""
 
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import hydra
 from omegaconf import DictConfig
 
 from lit_batching.cli.arguments import register_arguments
+from lit_batching.cli.checkpoints import with_saved_choices
 from lit_batching.cli.job import run_job
 from lit_batching.errors import DataError
 
 PACKAGE = Path(__file__).resolve().parents[1]
 CONF = PACKAGE / "conf" if (PACKAGE / "conf").is_dir() else PACKAGE.parent / "conf"
+
+# Lightning's remarks that a user cannot act on. Filtered on import, so in spawned ranks too.
+NOISE = (
+    r"`isinstance\(treespec, LeafSpec\)` is deprecated",
+    r"The number of training batches \(\d+\) is smaller than the logging interval",
+    r"Checkpoint directory .* exists and is not empty",
+    r"Experiment logs directory .* exists and is not empty",
+    r"The dirpath has changed from",
+    r"Be aware that when using `ckpt_path`, callbacks used to create the checkpoint",
+)
+for noise in NOISE:
+    warnings.filterwarnings("ignore", noise)
 
 register_arguments()
 
@@ -18,11 +35,19 @@ register_arguments()
 @hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
 def train(config: DictConfig) -> float | None:
     """Returns the monitored metric, which a sweeper optimises."""
-    try:
+    with _without_traceback():
         return run_job(config)
-    except DataError as error:
-        raise SystemExit(f"Error: {error}") from None
 
 
 def main() -> None:
+    with _without_traceback():
+        sys.argv[1:] = with_saved_choices(sys.argv[1:])
     train()
+
+
+@contextmanager
+def _without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise SystemExit(f"Error: {error}") from None

@@ -35,7 +35,7 @@ def make_trainer(run: Run, data: TextDataModule[Any], folder: Path) -> Trainer:
                 callbacks=[*(given["callbacks"] or []), *_callbacks(run, data, folder)],
                 **overrides,
             )
-        except (MisconfigurationException, ValueError) as error:
+        except (MisconfigurationException, TypeError, ValueError) as error:
             raise DataError(f"trainer: {error}") from error
         return trainer
 
