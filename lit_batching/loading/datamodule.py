@@ -20,6 +20,7 @@ from lit_batching.loading.ranks import Placement, check_agreement, distributed, 
 from lit_batching.loading.split import Rules, Split, limit_of
 from lit_batching.loading.trainer import ExactResume, placement_in
 from lit_batching.plan.planner import Planner
+from lit_batching.plan.progress import Plan
 from lit_batching.plan.recipe import Recipe
 
 log = logging.getLogger("lit_batching")
@@ -181,7 +182,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
             training=training,
         )
 
-    def planner(self, name: str, place: Placement) -> Planner:
+    def planner(self, name: str, place: Placement) -> Plan:
         split = self.split(name)
         return Planner(split.examples.sizes, split.keep, self.recipe(name, place))
 

@@ -21,8 +21,7 @@ from lit_batching.loading.ranks import Placement
 from lit_batching.loading.split import Split
 from lit_batching.loading.trainer import position_in
 from lit_batching.plan.batches import Batches
-from lit_batching.plan.planner import Planner
-from lit_batching.plan.progress import Progress, resume
+from lit_batching.plan.progress import Plan, Progress, resume
 
 if TYPE_CHECKING:
     from lit_batching.loading.datamodule import BudgetDataModule
@@ -36,7 +35,7 @@ CUDA_PREFETCH = 2
 def make_batch(
     data: "BudgetDataModule[Any, B_co]",
     split: Split[B_co],
-    planner: Planner,
+    planner: Plan,
     rows: Ints,
     streamed: B_co | None = None,
 ) -> B_co:
@@ -56,7 +55,7 @@ class Loader(Generic[B_co]):
     def __init__(self, data: "BudgetDataModule[Any, B_co]", name: str) -> None:
         self.data, self.name = data, name
         self.epoch = 0
-        self._planned: tuple[Split[B_co], int, Planner] | None = None
+        self._planned: tuple[Split[B_co], int, Plan] | None = None
 
     @property
     def sampler(self) -> "Loader[B_co]":
@@ -90,7 +89,7 @@ class Loader(Generic[B_co]):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Evaluation always starts over, so that each example counts once."""
 
-    def _planner(self, place: Placement) -> Planner:
+    def _planner(self, place: Placement) -> Plan:
         """Planned on first use: a loader may be made before its process has a rank."""
         split = self.split
         if not self._planned or self._planned[:2] != (split, place.ranks):

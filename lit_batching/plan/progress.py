@@ -1,6 +1,8 @@
 """How far an epoch has come, and its remaining batches under the same or another recipe."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,11 @@ import numpy as np
 from lit_batching.arrays import Bools, offsets_of
 from lit_batching.plan.batches import Batches
 from lit_batching.plan.deal import largest_first, split_to_multiple
+from lit_batching.plan.mixed import MixedPlanner
 from lit_batching.plan.planner import Planner
 from lit_batching.plan.recipe import Recipe
+
+Plan = Planner | MixedPlanner
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,25 @@ class Progress:
         return Progress(state["epoch"], tuple(legs), state["finished"])
 
 
-def resume(progress: Progress, planner: Planner, ranks: int) -> tuple[Progress, Batches]:
-    """The progress with a last leg that suits this planner, and all of that leg's batches."""
+def resume(progress: Progress, plan: Plan, ranks: int) -> tuple[Progress, Batches]:
+    """The progress with a last leg that suits this plan, and all of that leg's batches."""
+    if isinstance(plan, Planner):
+        return _resume(progress, plan, partial(Planner, plan.sizes, plan.keep), ranks)
+    # A mixture finishes the draws that its epoch began with, whatever the seed is now.
+    epoch = progress.epoch
+    seed = next((leg.recipe for leg in progress.legs if leg.done), plan.recipe).seed
+
+    def replan(recipe: Recipe) -> Planner:
+        return MixedPlanner(plan.sizes, plan.mix, recipe).of_epoch(epoch, seed)
+
+    planner = plan.of_epoch(epoch, seed)
+    progress, batches = _resume(progress, planner, replan, ranks)
+    return progress, planner.as_examples(batches)
+
+
+def _resume(
+    progress: Progress, planner: Planner, replan: Callable[[Recipe], Planner], ranks: int
+) -> tuple[Progress, Batches]:
     legs = [leg for leg in progress.legs if leg.done]
     # An epoch's first leg depends on the recipe alone, so 4 ranks x 1 can go on as 2 x 2.
     same = (
@@ -54,7 +76,7 @@ def resume(progress: Progress, planner: Planner, ranks: int) -> tuple[Progress, 
 
     unseen: Bools | None = None
     for leg in legs[:-1]:
-        earlier = Planner(planner.sizes, planner.keep, leg.recipe)
+        earlier = replan(leg.recipe)
         served = _deal_leg(earlier, progress.epoch, unseen, leg.ranks).examples(slice(leg.done))
         unseen = planner.keep.copy() if unseen is None else unseen
         unseen[served] = False

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - /arguments@data: MixtureDataModule
+  - override /model: transformer
