@@ -1,35 +1,72 @@
 """Token-budget batches of text for PyTorch Lightning."""
 
-import importlib
-import pkgutil
-from typing import cast
-
-from lit_batching import tasks
 from lit_batching.errors import DataError
+from lit_batching.formats.lines import Lines
+from lit_batching.formats.parsed import ParsedLines
+from lit_batching.formats.reader import Block, Reader
 from lit_batching.loading.batch import Batch
+from lit_batching.loading.examples import Examples
+from lit_batching.loading.packing import Packing
 from lit_batching.loading.probe import find_max_tokens
 from lit_batching.loading.results import PredictionWriter, gather_by_index, log_mean
+from lit_batching.loading.sentences import Sentences
+from lit_batching.loading.text_datamodule import TextDataModule
+from lit_batching.plan.sizes import Sizes
 from lit_batching.store.cache import Cache
+from lit_batching.tasks.abstractive import AbstractiveBatch, AbstractiveDataModule
+from lit_batching.tasks.extractive import ExtractiveBatch, ExtractiveDataModule
+from lit_batching.tasks.inflection import InflectionDataModule
+from lit_batching.tasks.inflection_pairs import InflectionBatch
+from lit_batching.tasks.lm import LanguageModelBatch, LanguageModelDataModule
+from lit_batching.tasks.own_dataset import DataBatch, TokenBudgetDataModule
 from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs import PairLayout, Pairs
+from lit_batching.tasks.sampler import TokenBudgetSampler
 from lit_batching.tasks.seq2seq import Seq2SeqDataModule
+from lit_batching.tasks.textgen import TextGenDataModule
+from lit_batching.tasks.textgen_batches import TextBatch, TextGenBatch
+from lit_batching.tasks.tree import TreeDataModule
+from lit_batching.tasks.tree_batch import TreeBatch
+from lit_batching.text.tokenizers import Whole
 from lit_batching.text.vocab import Vocab
 
 __all__ = [
+    "AbstractiveBatch",
+    "AbstractiveDataModule",
     "Batch",
+    "Block",
     "Cache",
+    "DataBatch",
     "DataError",
+    "Examples",
+    "ExtractiveBatch",
+    "ExtractiveDataModule",
+    "InflectionBatch",
+    "InflectionDataModule",
+    "LanguageModelBatch",
+    "LanguageModelDataModule",
+    "Lines",
+    "Packing",
     "PairBatch",
+    "PairLayout",
+    "Pairs",
+    "ParsedLines",
     "PredictionWriter",
+    "Reader",
+    "Sentences",
     "Seq2SeqDataModule",
+    "Sizes",
+    "TextBatch",
+    "TextDataModule",
+    "TextGenBatch",
+    "TextGenDataModule",
+    "TokenBudgetDataModule",
+    "TokenBudgetSampler",
+    "TreeBatch",
+    "TreeDataModule",
     "Vocab",
+    "Whole",
     "find_max_tokens",
     "gather_by_index",
     "log_mean",
 ]
-
-
-def __getattr__(name: str) -> type:
-    for module in pkgutil.iter_modules(tasks.__path__, "lit_batching.tasks."):
-        if name[0].isupper() and hasattr(found := importlib.import_module(module.name), name):
-            return cast(type, getattr(found, name))
-    raise AttributeError(name)

@@ -22,14 +22,15 @@ def chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
 def offsets_of(lengths: Ints) -> Ints:
     """Where each of these consecutive spans starts, then where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
     return offsets
 
 
 def ranges(starts: Ints | int, lengths: Ints) -> Ints:
     """`arange(start, start + length)` for every span, concatenated."""
-    offsets = offsets_of(lengths)
-    return np.repeat(starts - offsets[:-1], lengths) + np.arange(offsets[-1])
+    places: Ints = (starts - offsets_of(lengths)[:-1]).repeat(lengths)
+    places += np.arange(len(places))
+    return places
 
 
 def mapped(path: Path, dtype: DTypeLike, count: int) -> Array:

@@ -66,7 +66,7 @@ def _make_data(
 ) -> TextDataModule[Any]:
     options = run.options("data")
     if all(options.get(location) is None for location in ("path", "corpora", *SPLITS)):
-        toy = toy_options(run.choices["data"], folder / "toy")
+        toy = toy_options(str(run.choices["data"]), folder / "toy")
         if options["batch_size"]:
             toy.pop("max_tokens", None)
         options |= {name: value for name, value in toy.items() if options[name] is None}

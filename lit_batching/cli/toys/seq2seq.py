@@ -3,8 +3,9 @@
 import random
 from pathlib import Path
 
+from lit_batching.cli.toys.splits import distinct_splits
+
 OPTIONS = {"max_tokens": 512}
-SIZES = {"train": 3000, "valid": 200, "test": 200}
 
 NOUNS = "baker cat child crow doctor farmer fox goat horse king otter pilot poet queen sailor wolf"
 ADJECTIVES = "brave calm clever gentle happy hungry old proud quiet sleepy tall young"
@@ -13,15 +14,9 @@ PLACES = "bridge castle forest garden harbour market river tower"
 
 
 def write(folder: Path) -> None:
-    rng = random.Random(0)
-    pairs: dict[str, str] = {}
-    while len(pairs) < sum(SIZES.values()):  # distinct sources, so that no split leaks
-        pairs.update([_pair(rng)])
-    remaining = rng.sample(list(pairs), len(pairs))
-    for split, size in SIZES.items():
-        sources, remaining = remaining[:size], remaining[size:]
-        (folder / f"{split}.src").write_text("".join(f"{line}\n" for line in sources))
-        (folder / f"{split}.tgt").write_text("".join(f"{pairs[line]}\n" for line in sources))
+    for split, pairs in distinct_splits(_pair):
+        for side, suffix in enumerate(("src", "tgt")):
+            (folder / f"{split}.{suffix}").write_text("".join(f"{pair[side]}\n" for pair in pairs))
 
 
 def _pair(rng: random.Random) -> tuple[str, str]:
