@@ -1,0 +1,156 @@
+"""A run explained before it starts, from the plan that its loaders will follow."""
+
+import json
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lit_batching.arrays import Ints
+from lit_batching.errors import DataError, check_choice, check_whole
+from lit_batching.formats.layout import PathLike
+from lit_batching.loading.batch import Batch
+from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.options import SPLITS
+from lit_batching.loading.ranks import Placement
+from lit_batching.loading.reporting import words
+from lit_batching.loading.reporting.accounts import accounts, cited
+from lit_batching.loading.reporting.batching import batching, updates
+from lit_batching.loading.reporting.epoch import Epoch
+from lit_batching.loading.reporting.overlap import overlap
+from lit_batching.loading.reporting.picture import picture
+from lit_batching.loading.reporting.table import as_text
+from lit_batching.loading.split import Split
+
+if TYPE_CHECKING:
+    from lit_batching.loading.datamodule import BudgetDataModule
+
+    Data = BudgetDataModule[Any, Any]
+
+LIMITS = ("max_attention", "max_shapes", "batch_size", "max_length", "max_examples", "order")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Report:
+    """Prints as a table."""
+
+    numbers: dict[str, Any]
+    """Everything in the report, as JSON's types."""
+    epochs: dict[str, Epoch]
+
+    def __getitem__(self, split: str) -> dict[str, Any]:
+        """One split's numbers."""
+        return dict(self.numbers["splits"][split])
+
+    def __repr__(self) -> str:
+        return as_text(self.numbers)
+
+    def save(self, path: PathLike) -> None:
+        """As JSON."""
+        text = json.dumps(self.numbers, indent=2, ensure_ascii=False, default=dict)
+        Path(path).write_text(text + "\n", encoding="utf-8")
+
+    def figure(self, split: str | None = None) -> Any:
+        """A matplotlib figure of the lengths and batch shapes of a split, by default the first."""
+        split = split or next(iter(self.epochs), "train")
+        check_choice("split", split, self.epochs)
+        epoch = self.epochs[split]
+        counts = f"{len(epoch.examples):,} examples in {len(epoch.batches):,} batches"
+        return picture(f"{split}: {counts}, {self[split]['padding']:.1%} padding", epoch)
+
+
+def make_report(
+    data: "Data",
+    *,
+    devices: int | None = None,
+    accumulate_grad_batches: int | None = None,
+    epoch: int = 0,
+    samples: int = 3,
+) -> Report:
+    """
+    Explain training `epoch`, and every other split, on `devices` data-parallel ranks. These and
+    the accumulation default to the DataModule's. `samples` examples of each split are decoded.
+    """
+    epoch, samples = check_whole("epoch", epoch, 0), check_whole("samples", samples, 0)
+    place = _placement(data, devices, accumulate_grad_batches)
+    # Without an input of its own, prediction reads the test split.
+    asked = [name for name in SPLITS if name != "predict" or getattr(data, name, None) is not None]
+    names = [name for name in asked if data.input(name) is not None]
+    data.load(names or ["train"])
+    splits, epochs, notes = {}, {}, []
+    for name in names:
+        split = data.split(name)
+        splits[name] = accounts(split, lambda: data.examples(split.input, {}))  # noqa: B023
+        if split.count < place.ranks and name != "predict":
+            raise DataError(
+                f"The {name} split has {split.count} usable examples, too few for "
+                f"devices={place.ranks}. Add data or use fewer devices."
+            )
+        if split.count:
+            training = name == "train"
+            epochs[name] = served = Epoch(split, data.planner(name, place), epoch * training)
+            splits[name] |= batching(split, served, place.ranks)
+            splits[name] |= updates(served, place) if training else {}
+            splits[name] |= _content(data, split, served, samples)
+    if data.max_tokens == "auto" and data.found_budget is None:
+        notes.append(f"max_tokens=auto needs a model, so this report assumes {data.budget}.")
+    limits = {"max_tokens": data.tensor_budgets or data.budget}
+    limits |= {option: getattr(data, option) for option in LIMITS}
+    numbers = {
+        "datamodule": str(data),
+        "epoch": epoch,
+        "devices": place.ranks,
+        "accumulate_grad_batches": place.accumulation,
+        "limits": {option: value for option, value in limits.items() if value},
+        "notes": notes,
+        "splits": splits,
+    }
+    return Report(numbers, epochs)
+
+
+def _placement(data: "Data", devices: int | None, accumulation: int | None) -> Placement:
+    own = data.placement()
+    ranks = own.ranks if devices is None else check_whole("devices", devices)
+    if data.tokens_per_update:  # which wins in a run too
+        accumulation = data.accumulation(ranks)
+    elif accumulation is None:
+        accumulation = own.accumulation
+    return Placement(ranks=ranks, accumulation=check_whole("accumulate_grad_batches", accumulation))
+
+
+def _content(data: "Data", split: Split[Any], epoch: Epoch, samples: int) -> dict[str, Any]:
+    """What the examples hold. Of a user's dataset, only the collate function knows that."""
+    corpus, rows = split.input, _kept_rows(split)
+    if not isinstance(corpus, Corpus):
+        first = np.flatnonzero(split.keep)[:samples]
+        located = zip(map(corpus.locate, split.index(first).tolist()), first[:, None], strict=True)
+        return {"samples": [{"location": at, "text": _collated(split, x)} for at, x in located]}
+    vocabs = getattr(data, "vocabs", {})
+    content: dict[str, Any] = {
+        "unknown": words.unknown(corpus, rows, vocabs),
+        "samples": [
+            {"location": corpus.locate(row), "text": words.decoded(corpus, row, vocabs)}
+            for row in rows[:samples].tolist()
+        ],
+    }
+    if corpus.split != "train" and data.input("train") is not None:
+        train = data.split("train")
+        assert isinstance(train.input, Corpus)
+        found = overlap(corpus, rows, train.input, _kept_rows(train))
+        content["in_training"] = {kind: cited(corpus, same) for kind, same in found.items()}
+    if names := getattr(data, "corpus_names", None):
+        owners = corpus.corpus_of(split.index(epoch.examples))  # type: ignore[attr-defined]
+        counts = np.bincount(owners, minlength=len(names)).tolist()
+        content["corpora"] = dict(zip(names, counts, strict=True))
+    return content
+
+
+def _kept_rows(split: Split[Any]) -> Ints:
+    """The input rows that make an example, each once."""
+    return np.flatnonzero(np.bincount(split.index(np.flatnonzero(split.keep))))
+
+
+def _collated(split: Split[Any], example: Ints) -> dict[str, str]:
+    batch, shared = split.examples.collate(example), {field.name for field in fields(Batch)}
+    return {name: repr(value) for name, value in vars(batch).items() if name not in shared}
