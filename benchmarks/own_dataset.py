@@ -22,6 +22,7 @@ def loaders(dataset, lengths, collator, workers):
         collate_fn=collator,
         max_tokens=MAX_TOKENS,
         num_workers=workers,
+        persistent_workers=True,
     ).train_dataloader()
     rows = round(len(dataset) / len(ours))
     options = {"collate_fn": collator, "num_workers": workers, "persistent_workers": workers > 0}

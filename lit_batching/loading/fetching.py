@@ -14,44 +14,60 @@ from torch.utils.data import DataLoader, Dataset
 from lit_batching.arrays import Ints
 from lit_batching.loading.locations import HuggingFaceDataset
 
+Job = tuple[object, Ints]
+"""A key that seeds whatever is drawn, and a batch's example numbers."""
+
 
 @dataclass(frozen=True)
 class Fetcher(Dataset[Any]):
-    """Maps example numbers to their collated examples. `key` seeds whatever either step draws."""
+    """Maps a job to its collated examples."""
 
     dataset: Any
     collate: Callable[[list[Any]], Any]
-    key: tuple[object, ...]
     seed_examples: bool = True
 
-    def __getitem__(self, rows: Ints) -> Any:
-        numbers = rows.tolist()
+    def __getitem__(self, job: Job) -> Any:
+        key, numbers = job[0], job[1].tolist()
         with _restored_randomness():
             if self.seed_examples and _may_draw(self.dataset):
-                examples = [self._seeded(number) for number in numbers]
-                _seed(self.key, numbers)
+                examples = [self._seeded(key, number) for number in numbers]
+                _seed(key, numbers)
             else:
-                _seed(self.key, numbers)
+                _seed(key, numbers)
                 examples = _examples(self.dataset, numbers)
             return self.collate(examples)
 
-    def stream(self, batches: Sequence[Ints], workers: int) -> Iterator[Any]:
-        """In order, from worker processes or else from the consumer's own thread."""
-        if not workers:
-            return map(self.__getitem__, batches)
-        loader = DataLoader(
-            self,
+    def _seeded(self, key: object, number: int) -> Any:
+        _seed(key, number)
+        return self.dataset[number]
+
+
+class Workers:
+    """Runs a fetcher in `count` processes or, with none, on the consumer's own thread."""
+
+    def __init__(self, fetcher: Fetcher, count: int, persistent: bool = False) -> None:
+        self.fetcher, self.count, self.persistent = fetcher, count, persistent
+        self._kept: tuple[list[Job], DataLoader[Any]] | None = None
+
+    def stream(self, key: object, batches: Sequence[Ints]) -> Iterator[Any]:
+        if not self.count:
+            return (self.fetcher[key, rows] for rows in batches)
+        jobs, loader = self._kept or self._start()
+        jobs[:] = ((key, rows) for rows in batches)
+        self._kept = (jobs, loader) if self.persistent else None
+        return iter(loader)
+
+    def _start(self) -> tuple[list[Job], DataLoader[Any]]:
+        jobs: list[Job] = []
+        return jobs, DataLoader(
+            self.fetcher,
             batch_size=None,
-            sampler=batches,
-            num_workers=workers,
+            sampler=jobs,
+            num_workers=self.count,
+            persistent_workers=self.persistent,
             collate_fn=_unchanged,
             generator=torch.Generator(),  # or it would draw its workers' seed from the global one
         )
-        return iter(loader)
-
-    def _seeded(self, number: int) -> Any:
-        _seed(self.key, number)
-        return self.dataset[number]
 
 
 def _may_draw(dataset: Any) -> bool:

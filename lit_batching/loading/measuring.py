@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from lit_batching.arrays import Array, Ints, chunks
 from lit_batching.errors import DataError, check_choice
-from lit_batching.loading.fetching import Fetcher
+from lit_batching.loading.fetching import Fetcher, Workers
 from lit_batching.loading.locations import HuggingFaceDataset
 
 Size: TypeAlias = ArrayLike | str | Callable[[Any], Any]
@@ -45,9 +45,9 @@ def stored_lengths(dataset: Any, size: Size) -> Array | None:
 
 def computed_lengths(dataset: Any, sizes: Mapping[str, Size], workers: int) -> dict[str, Array]:
     """Reads each example once, with fixed random numbers, so that all ranks find the same."""
-    fetcher = Fetcher(dataset, partial(_measure, sizes), key=("sizes",))
+    fetcher = Fetcher(dataset, partial(_measure, sizes))
     jobs = [np.arange(part.start, part.stop) for part in chunks(len(dataset), EXAMPLES_A_JOB)]
-    parts = list(fetcher.stream(jobs, workers))
+    parts = list(Workers(fetcher, workers).stream("sizes", jobs))
     names = parts[0] if parts else sizes
     return {name: np.concatenate([part[name] for part in parts] or [[]]) for name in names}
 
@@ -57,7 +57,7 @@ def has_column(dataset: Any, column: str, required: bool) -> bool:
         columns = dataset.column_names  # type: ignore[attr-defined]
     elif not len(dataset):
         return True
-    elif not isinstance(columns := Fetcher(dataset, itemgetter(0), ())[np.arange(1)], Mapping):
+    elif not isinstance(columns := Fetcher(dataset, itemgetter(0))["sizes", np.arange(1)], Mapping):
         raise DataError(
             f"sizes names the column {column!r}, but an example is a {type(columns).__name__} and "
             "no mapping. Give a function of an example, or an array."

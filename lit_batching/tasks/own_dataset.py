@@ -17,7 +17,7 @@ from lit_batching.loading import measuring
 from lit_batching.loading.batch import Batch, Movable
 from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import Examples, Limits
-from lit_batching.loading.fetching import Fetcher
+from lit_batching.loading.fetching import Fetcher, Workers
 from lit_batching.loading.measuring import Size
 from lit_batching.loading.options import SPLITS
 from lit_batching.plan.sizes import Sizes
@@ -81,6 +81,7 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
     pack: bool = False
     """Whether `collate_fn` concatenates examples, so that the budget bounds their sum."""
     num_workers: int = field(default=0, compare=False)
+    persistent_workers: bool = field(default=False, compare=False)
     seed_examples: bool = True
     """Off, a dataset that draws nothing is read faster, and through `__getitems__` if it can."""
     sizes_key: str | None = field(default=None, compare=False)
@@ -120,19 +121,18 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
         return Measured(split, dataset, lengths)
 
     def examples(self, input: Measured, limits: Limits) -> Examples[DataBatch]:
-        def fetcher(epoch: int) -> Fetcher:
-            # Evaluation draws the same under any seed, so that runs can be compared.
-            key = (self.seed, epoch) if input.split == "train" else ()
-            return Fetcher(input.dataset, self.collate_fn, key, self.seed_examples)
+        fetcher = Fetcher(input.dataset, self.collate_fn, self.seed_examples)
+        workers = Workers(fetcher, self.num_workers, self.persistent_workers)
+        # Evaluation draws the same under any seed, so that runs can be compared.
+        seed = self.seed if input.split == "train" else None
 
         def stream(batches: Sequence[Ints], epoch: int) -> Iterator[DataBatch]:
-            values = fetcher(epoch).stream(batches, self.num_workers)
-            return (DataBatch(data=value) for value in values)
+            return (DataBatch(data=value) for value in workers.stream((seed, epoch), batches))
 
         return Examples(
             sizes=Sizes(input.lengths, flat=tuple(input.lengths) if self.pack else ()),
             targets=self._targets(input),
-            collate=lambda rows: DataBatch(data=fetcher(0)[rows]),
+            collate=lambda rows: DataBatch(data=fetcher[(seed, 0), rows]),
             stream=stream,
         )
 

@@ -111,6 +111,14 @@ def test_randomness_depends_only_on_seed_epoch_and_example():
         assert not set(flat(other.values())) & set(flat(expected.values()))
 
 
+def test_persistent_workers_serve_each_epoch_afresh_after_one_cut_short():
+    data = module(Noisy(), num_workers=2, persistent_workers=True)
+    next(iter(data.train_dataloader()))
+    workers = set(multiprocessing.active_children())
+    assert noise(data, epoch=1) == noise(module(Noisy()), epoch=1)
+    assert len(workers) >= 2 and set(multiprocessing.active_children()) <= workers
+
+
 def test_a_hugging_face_transform_is_seeded_by_example_too():
     dataset = datasets.Dataset.from_list(ROWS).with_transform(
         lambda rows: {"noise": [draw() for _ in rows["n"]]}
