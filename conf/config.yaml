@@ -5,7 +5,7 @@ defaults:
   - _self_
   - experiment: null
 
-stage: fit # or test, predict
+stage: fit # or test, predict, report
 seed: 0
 ckpt_path: null # resume from, test or predict with this checkpoint
 init_from: null # take this checkpoint's weights and vocabularies, but no progress

@@ -5,9 +5,11 @@ from lit_batching.formats.lines import Lines
 from lit_batching.formats.parsed import ParsedLines
 from lit_batching.formats.reader import Block, Reader
 from lit_batching.loading.batch import Batch
+from lit_batching.loading.by_corpus import log_by_corpus
 from lit_batching.loading.examples import Examples
 from lit_batching.loading.packing import Packing
 from lit_batching.loading.probe import find_max_tokens
+from lit_batching.loading.report import Report
 from lit_batching.loading.results import PredictionWriter, gather_by_index, log_mean
 from lit_batching.loading.sentences import Sentences
 from lit_batching.loading.text_datamodule import TextDataModule
@@ -18,6 +20,7 @@ from lit_batching.tasks.extractive import ExtractiveBatch, ExtractiveDataModule
 from lit_batching.tasks.inflection import InflectionDataModule
 from lit_batching.tasks.inflection_pairs import InflectionBatch
 from lit_batching.tasks.lm import LanguageModelBatch, LanguageModelDataModule
+from lit_batching.tasks.mixtures import LanguageModelMixtureDataModule, MixtureDataModule
 from lit_batching.tasks.own_dataset import DataBatch, TokenBudgetDataModule
 from lit_batching.tasks.pair_batches import PairBatch
 from lit_batching.tasks.pairs import PairLayout, Pairs
@@ -45,7 +48,9 @@ __all__ = [
     "InflectionDataModule",
     "LanguageModelBatch",
     "LanguageModelDataModule",
+    "LanguageModelMixtureDataModule",
     "Lines",
+    "MixtureDataModule",
     "Packing",
     "PairBatch",
     "PairLayout",
@@ -53,6 +58,7 @@ __all__ = [
     "ParsedLines",
     "PredictionWriter",
     "Reader",
+    "Report",
     "Sentences",
     "Seq2SeqDataModule",
     "Sizes",
@@ -68,5 +74,6 @@ __all__ = [
     "Whole",
     "find_max_tokens",
     "gather_by_index",
+    "log_by_corpus",
     "log_mean",
 ]

@@ -1,9 +1,13 @@
 """Small corpora, Trainers and processes for the tests."""
 
 import json
+import multiprocessing
+import os
 import random
+import runpy
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import lightning as L
@@ -119,10 +123,43 @@ def python(*arguments, cwd=ROOT, check=True, timeout=200):
 
 def train_py(folder, *overrides, check=True):
     """Runs `train.py` with its results in `folder`. Returns the process and the metrics."""
-    quiet = ["trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
-    done = python(ROOT / "train.py", f"hydra.run.dir={folder}", *quiet, *overrides, check=check)
+    done = run_train_py(f"hydra.run.dir={folder}", *overrides, check=check)
     file = folder / "metrics.json"
     return done, json.loads(file.read_text()) if file.exists() else None
+
+
+def run_train_py(*arguments, check=True):
+    quiet = ["trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
+    arguments = [ROOT / "train.py", *arguments[:1], *quiet, *arguments[1:]]
+    if any(
+        "ddp_cpu" in str(a) or "joblib" in str(a) for a in arguments
+    ):  # these start more Pythons
+        return python(*arguments, check=check)
+    return forked(*arguments, check=check)
+
+
+def forked(*arguments, check=True, timeout=200):
+    """As `python`, but forked from a process that has already paid for the imports."""
+    processes = multiprocessing.get_context("forkserver")
+    processes.set_forkserver_preload(["lit_batching.cli.main", "tests.support"])
+    with tempfile.TemporaryDirectory() as scratch:
+        outputs = Path(scratch, "out"), Path(scratch, "err")
+        child = processes.Process(target=_run_script, args=(arguments, dict(os.environ), outputs))
+        child.start()
+        child.join(timeout)
+        child.kill()
+        done = subprocess.CompletedProcess(arguments, child.exitcode, *map(Path.read_text, outputs))
+    assert not check or done.returncode == 0, done.stdout[-3000:] + done.stderr[-5000:]
+    return done
+
+
+def _run_script(arguments, environment, outputs):
+    for descriptor, path in enumerate(outputs, start=1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT), descriptor)
+    os.environ.clear()
+    os.environ.update(environment)
+    sys.argv = list(map(str, arguments))
+    runpy.run_path(sys.argv[0], run_name="__main__")
 
 
 def rows_by_index(loader, side="source"):

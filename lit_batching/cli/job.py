@@ -12,15 +12,17 @@ from lightning.pytorch import LightningModule, Trainer
 from omegaconf import DictConfig
 
 from lit_batching.cli.checkpoints import KEY, Run, read_checkpoint
+from lit_batching.cli.report import write_report
 from lit_batching.cli.toys import toy_options
-from lit_batching.cli.trainer import make_trainer
+from lit_batching.cli.trainer import count_ranks, make_trainer
 from lit_batching.errors import DataError, check_choice
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_datamodule import TextDataModule
 
 log = logging.getLogger("lit_batching")
 
-STAGES = ("fit", "test", "predict")
+STAGES = ("fit", "test", "predict", "report")
+OF_THE_OLD_CORPUS = {"length_limits": None, "found_budget": None, "columns": [None, None]}
 
 
 def run_job(config: DictConfig) -> float | None:
@@ -28,13 +30,18 @@ def run_job(config: DictConfig) -> float | None:
     check_choice("stage", stage, STAGES)
     if resumed and initial:
         raise DataError("Give ckpt_path to resume or init_from to start afresh, not both.")
-    if stage != "fit" and not (resumed or initial):
+    if stage in ("test", "predict") and not (resumed or initial):
         raise DataError(f"stage={stage} needs a trained model. Give ckpt_path=FILE.")
     checkpoint = read_checkpoint(resumed or initial) if resumed or initial else {}
     run = Run(config, checkpoint.get(KEY), ("data", "model") if resumed else ("model",))
     folder = Path(HydraConfig.get().runtime.output_dir)
 
     data = _make_data(run, folder, checkpoint, resuming=bool(resumed))
+    if stage == "report":
+        write_report(
+            data, count_ranks(config.trainer), folder, config.trainer.accumulate_grad_batches
+        )
+        return None
     data.setup(stage)
     model = _make_model(run, data, checkpoint)
     trainer = make_trainer(run, data, folder)
@@ -75,9 +82,7 @@ def _make_data(
     if checkpoint:
         if (state := checkpoint.get(type(data).__qualname__)) is None:
             raise DataError(f"The checkpoint is for data={checkpoint[KEY]['choices']['data']}.")
-        data.load_state_dict(
-            state if resuming else state | {"length_limits": None, "found_budget": None}
-        )
+        data.load_state_dict(state if resuming else state | OF_THE_OLD_CORPUS)
     return data
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from hydra.utils import instantiate
@@ -10,6 +11,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import CSVLogger
+from omegaconf import DictConfig
 
 from lit_batching.cli.checkpoints import KeepRun, Run
 from lit_batching.errors import DataError
@@ -45,6 +47,14 @@ def make_trainer(run: Run, data: TextDataModule[Any], folder: Path) -> Trainer:
     if data.tokens_per_update and trainer.accumulate_grad_batches > 1:
         raise DataError("Give tokens_per_update or trainer.accumulate_grad_batches, not both.")
     return trainer
+
+
+def count_ranks(trainer: DictConfig) -> int:
+    """From the config alone, since a report may run on a machine without the devices."""
+    devices = trainer.devices
+    if devices in ("auto", -1):
+        devices = max(1, torch.cuda.device_count())
+    return int(trainer.num_nodes) * (devices if isinstance(devices, int) else len(devices))
 
 
 def _callbacks(run: Run, data: TextDataModule[Any], folder: Path) -> list[Callback]:

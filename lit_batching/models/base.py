@@ -7,6 +7,7 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
+from lit_batching.loading.by_corpus import log_by_corpus
 from lit_batching.loading.results import log_mean
 
 
@@ -39,10 +40,15 @@ class ReferenceModel(LightningModule):
         return scaled
 
     def validation_step(self, batch: Any, batch_idx: int) -> Any:
-        log_mean(self, "val/loss", self.summed_loss(batch), batch.num_tokens, prog_bar=True)
+        self._log_loss("val/loss", batch)
 
     def test_step(self, batch: Any, batch_idx: int) -> Any:
-        log_mean(self, "test/loss", self.summed_loss(batch), batch.num_tokens)
+        self._log_loss("test/loss", batch)
+
+    def _log_loss(self, name: str, batch: Any) -> None:
+        loss = self.summed_loss(batch)
+        log_mean(self, name, loss, batch.num_tokens, prog_bar=True)
+        log_by_corpus(self, name, loss, batch)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         adam = torch.optim.Adam(self.parameters(), self.learning_rate, (0.9, 0.98), fused=True)

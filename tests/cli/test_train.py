@@ -11,7 +11,7 @@ import pytest
 import torch
 
 from tests.formats.databin_files import write_databin
-from tests.support import ROOT, python, train_py, write_corpus, write_lines
+from tests.support import ROOT, run_train_py, train_py, write_corpus, write_lines
 
 TINY = ["model.layers=1", "model.width=16", "trainer.max_epochs=1"]
 QUIET = ["trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
@@ -68,7 +68,7 @@ def test_a_checkpoint_and_an_input_are_all_that_later_stages_need(tmp_path):
 
 
 def test_a_terminated_run_resumes_to_the_unbroken_runs_weights(tmp_path):
-    options = [*TINY, "trainer.max_epochs=2", "data.max_tokens=128", "trainer.limit_test_batches=0"]
+    options = [*TINY, "trainer.max_epochs=2", "data.max_tokens=200", "trainer.limit_test_batches=0"]
     command = [sys.executable, ROOT / "train.py", f"hydra.run.dir={tmp_path}/cut", *QUIET, *options]
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
         while not (tmp_path / "cut/logs/metrics.csv").exists() and process.poll() is None:
@@ -99,8 +99,9 @@ def test_a_mistake_is_reported_without_a_traceback(tmp_path, override, message):
 
 def sweep(folder, *overrides, check=True):
     data = f"data.path={write_corpus(folder / 'data')}"
-    arguments = ["-m", f"hydra.sweep.dir={folder}/sweep", data, *QUIET, *TINY, *overrides]
-    done = python(ROOT / "train.py", *arguments, check=check)
+    done = run_train_py(
+        "-m", f"hydra.sweep.dir={folder}/sweep", data, *TINY, *overrides, check=check
+    )
     return done, [
         json.loads(file.read_text()) for file in sorted(folder.glob("sweep/*/metrics.json"))
     ]
