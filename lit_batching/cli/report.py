@@ -18,8 +18,8 @@ def write_report(
     accumulate_grad_batches: int | None = None,
 ) -> None:
     report = make_report(data, devices=devices, accumulate_grad_batches=accumulate_grad_batches)
-    print(report)
     report.save(folder / "report.json")
+    print(report)
     try:
         if report.epochs:
             report.figure().savefig(folder / "report.png", dpi=120)

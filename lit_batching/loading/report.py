@@ -1,27 +1,21 @@
 """A run explained before it starts, from the plan that its loaders will follow."""
 
 import json
-from dataclasses import dataclass, fields
+from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from lit_batching.arrays import Ints
 from lit_batching.errors import DataError, check_choice, check_whole
 from lit_batching.formats.layout import PathLike
-from lit_batching.loading.batch import Batch
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.ranks import Placement
-from lit_batching.loading.reporting import words
-from lit_batching.loading.reporting.accounts import accounts, cited
+from lit_batching.loading.reporting.accounts import accounts
 from lit_batching.loading.reporting.batching import batching, updates
+from lit_batching.loading.reporting.content import content
 from lit_batching.loading.reporting.epoch import Epoch
-from lit_batching.loading.reporting.overlap import overlap
 from lit_batching.loading.reporting.picture import picture
 from lit_batching.loading.reporting.table import as_text
-from lit_batching.loading.split import Split
 
 if TYPE_CHECKING:
     from lit_batching.loading.datamodule import BudgetDataModule
@@ -48,8 +42,8 @@ class Report:
 
     def save(self, path: PathLike) -> None:
         """As JSON."""
-        text = json.dumps(self.numbers, indent=2, ensure_ascii=False, default=dict)
-        Path(path).write_text(text + "\n", encoding="utf-8")
+        text = json.dumps(self.numbers, indent=2, ensure_ascii=False)
+        Path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
 
     def figure(self, split: str | None = None) -> Any:
         """A matplotlib figure of the lengths and batch shapes of a split, by default the first."""
@@ -92,7 +86,7 @@ def make_report(
             epochs[name] = served = Epoch(split, data.planner(name, place), epoch * training)
             splits[name] |= batching(split, served, place.ranks)
             splits[name] |= updates(served, place) if training else {}
-            splits[name] |= _content(data, split, served, samples)
+            splits[name] |= content(data, split, served, samples)
     if data.max_tokens == "auto" and data.found_budget is None:
         notes.append(f"max_tokens=auto needs a model, so this report assumes {data.budget}.")
     limits = {"max_tokens": data.tensor_budgets or data.budget}
@@ -106,7 +100,12 @@ def make_report(
         "notes": notes,
         "splits": splits,
     }
-    return Report(numbers, epochs)
+    return Report(json.loads(json.dumps(numbers, default=_builtin)), epochs)
+
+
+def _builtin(option: Any) -> Any:
+    """A limit may have been given as any mapping, or as NumPy's integer."""
+    return dict(option) if isinstance(option, Mapping) else int(option)
 
 
 def _placement(data: "Data", devices: int | None, accumulation: int | None) -> Placement:
@@ -117,40 +116,3 @@ def _placement(data: "Data", devices: int | None, accumulation: int | None) -> P
     elif accumulation is None:
         accumulation = own.accumulation
     return Placement(ranks=ranks, accumulation=check_whole("accumulate_grad_batches", accumulation))
-
-
-def _content(data: "Data", split: Split[Any], epoch: Epoch, samples: int) -> dict[str, Any]:
-    """What the examples hold. Of a user's dataset, only the collate function knows that."""
-    corpus, rows = split.input, _kept_rows(split)
-    if not isinstance(corpus, Corpus):
-        first = np.flatnonzero(split.keep)[:samples]
-        located = zip(map(corpus.locate, split.index(first).tolist()), first[:, None], strict=True)
-        return {"samples": [{"location": at, "text": _collated(split, x)} for at, x in located]}
-    vocabs = getattr(data, "vocabs", {})
-    content: dict[str, Any] = {
-        "unknown": words.unknown(corpus, rows, vocabs),
-        "samples": [
-            {"location": corpus.locate(row), "text": words.decoded(corpus, row, vocabs)}
-            for row in rows[:samples].tolist()
-        ],
-    }
-    if corpus.split != "train" and data.input("train") is not None:
-        train = data.split("train")
-        assert isinstance(train.input, Corpus)
-        found = overlap(corpus, rows, train.input, _kept_rows(train))
-        content["in_training"] = {kind: cited(corpus, same) for kind, same in found.items()}
-    if names := getattr(data, "corpus_names", None):
-        owners = corpus.corpus_of(split.index(epoch.examples))  # type: ignore[attr-defined]
-        counts = np.bincount(owners, minlength=len(names)).tolist()
-        content["corpora"] = dict(zip(names, counts, strict=True))
-    return content
-
-
-def _kept_rows(split: Split[Any]) -> Ints:
-    """The input rows that make an example, each once."""
-    return np.flatnonzero(np.bincount(split.index(np.flatnonzero(split.keep))))
-
-
-def _collated(split: Split[Any], example: Ints) -> dict[str, str]:
-    batch, shared = split.examples.collate(example), {field.name for field in fields(Batch)}
-    return {name: repr(value) for name, value in vars(batch).items() if name not in shared}

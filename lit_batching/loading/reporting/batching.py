@@ -14,7 +14,7 @@ def batching(split: Split[Any], epoch: Epoch, ranks: int) -> dict[str, Any]:
     tensors, uses = epoch.tensors, _uses(epoch)
     budgets = [use for limit, use in uses.items() if limit.startswith("max_tokens")]
     nearest = np.bincount(np.argmax(list(uses.values()), axis=0), minlength=len(uses))
-    shapes = np.concatenate([tensor.shapes for tensor in tensors.values()])
+    shapes = np.vstack([epoch.rows, *(tensor.shapes for tensor in tensors.values())])
     tokens = sum(int(tensor.tokens.sum()) for tensor in tensors.values())
     return {
         "served": len(epoch.examples),

@@ -1,4 +1,4 @@
-"""Evaluation rows that also occur in training. Words are compared, so no two unknowns match."""
+"""Evaluation rows that also occur in training. By words, which ids would confuse."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -22,7 +22,7 @@ def picture(title: str, epoch: Epoch) -> Any:
     panels = figure.subplots(len(epoch.tensors), 2, squeeze=False)
     for (left, right), (name, tensor) in zip(panels, epoch.tensors.items(), strict=True):
         _histogram(left, tensor.lengths)
-        left.set(title=f"{name}: lengths", xlabel="tokens an example", ylabel="examples")
+        left.set(title=f"{name}: lengths", xlabel="tokens, without padding", ylabel="examples")
         right.set_title(f"{name}: batch shapes")
         _shapes(right, tensor, epoch.rows)
     for panel in panels.flat:
@@ -43,33 +43,35 @@ def _histogram(panel: Any, lengths: Ints) -> None:
 def _shapes(panel: Any, tensor: Tensors, rows: Ints) -> None:
     """A dot for each distinct shape, with an area that grows with its batches."""
     flat, budget, cells = tensor.flat, tensor.budget, tensor.cells.clip(min=1)
-    points = np.stack([rows, tensor.tokens] if flat else [cells // rows, rows])
+    points = np.stack([rows, tensor.tokens] if flat else [(cells // rows).clip(min=1), rows])
     (x, y), which, counts = np.unique(points, axis=1, return_inverse=True, return_counts=True)
     padding = 100 * (1 - np.bincount(which, tensor.tokens) / np.bincount(which, cells))
-    areas = 14 + 70 * np.sqrt((counts - 1) / counts.max())
+    # Small in a crowd, where large dots would seem to cross the budget.
+    areas = np.clip(2000 / len(counts), 3, 25) * (1 + 3 * np.sqrt((counts - 1) / counts.max()))
     dots = panel.scatter(x, y, areas, padding, vmin=0, vmax=max(10, padding.max()), linewidths=0)
     if padding.any():
         panel.figure.colorbar(dots, ax=panel, label="padding, %")
     if flat:
-        panel.set(xlabel="examples a batch", ylabel="tokens a batch")
+        panel.set(xlabel="examples", ylabel="tokens")
         panel.set_ylim(0, 1.08 * max(y.max(), budget or 1))
         panel.xaxis.get_major_locator().set_params(integer=True)
     else:
-        panel.set(xlabel="cells a row", ylabel="rows", xscale="log", yscale="log")
+        panel.set(xlabel="cells in a row, with padding", ylabel="rows", xscale="log", yscale="log")
         _plain_ticks(panel.xaxis, panel.yaxis)
     if budget:
         ends = np.array([x.min() / 1.1, x.max() * 1.1])
         line = np.full(2, budget) if flat else budget / ends
         panel.plot(ends, line, "--", color=RED, linewidth=1, label=f"max_tokens={budget}")
-        panel.legend(frameon=False, loc="lower left")
+        panel.legend(frameon=False, loc="center left" if flat else "upper right")
 
 
 def _plain_ticks(*axes: Any) -> None:
-    """1, 2, 5, 10, ... on logarithmic axes."""
+    """Ordinary numbers on logarithmic axes, about as many whatever the range."""
     from matplotlib import ticker
 
     for axis in axes:
         low, high = axis.get_view_interval()
-        axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
+        steps = range(1, 10) if high < 6 * low else (1, 2, 5) if high < 1000 * low else (1,)
+        axis.set_major_locator(ticker.LogLocator(subs=list(steps)))
         axis.set_major_formatter("{x:,.7g}")
         axis.set_minor_formatter(ticker.NullFormatter())

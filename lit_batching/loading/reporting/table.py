@@ -63,7 +63,7 @@ def _text_cells(split: Numbers) -> Iterator[tuple[str, str]]:
         yield f"unknown tokens: {name}", f"{unknown['rate']:.2%}"
     for name, tensor in split["tensors"].items():
         yield (
-            f"{name} length (median, 99%, max)",
+            f"tokens in {name} (median, 99%, max)",
             _listed(tensor["lengths"], "median", "p99", "max"),
         )
 
