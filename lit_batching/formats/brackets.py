@@ -38,16 +38,22 @@ class Parse:
     line_count: int
 
 
-def parse(text: bytes, *, blank_rows: bool = False, repair: bool = False) -> Parse:
+def parse(
+    text: bytes, *, blank_rows: bool = False, repair: bool = False, by_line: bool = False
+) -> Parse:
     """
     `text` ends in a newline. With `blank_rows`, a blank line is a tree that did not parse.
     `repair` reads `(.)` as `(. .)`, and `(TAG word lemma)` as `(TAG word)`.
+    With `by_line`, each line is a tree, whatever it starts with.
     """
     data = np.frombuffer(text, np.uint8)
     tokens = _Tokens(data)
     line_starts = np.append(0, np.flatnonzero(data == NEWLINE) + 1)
     line_tokens = tokens.starts.searchsorted(line_starts)
-    first, last = _tree_lines(data[line_starts[:-1]], line_tokens, tokens.nesting, blank_rows)
+    first: Ints = np.arange(len(line_starts) - 1)
+    last = first
+    if not by_line:
+        first, last = _tree_lines(data[line_starts[:-1]], line_tokens, tokens.nesting, blank_rows)
     forest, faults = _trees(tokens, np.append(line_tokens[first], len(tokens.starts)), repair)
     spans = np.column_stack([line_starts[first], line_starts[last + 1] - 1]).ravel()
     return Parse(

@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lit_batching.errors import DataError
+from lit_batching.formats.cells import MissingColumn, is_list
 from lit_batching.formats.files import plain_name
 from lit_batching.formats.layout import files_in
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Block, Reader
 
 COLUMNS = ("source", "lemma", "tags", "lemma_length", "target")
+CELLS = ("lemma", "form", "tags")
 LAYOUTS = {2: "lemma and tags", 3: "lemma, form and tags"}
 KINDS = {".trn": "train", ".dev": "val", ".tst": "test"}
 GOLD = "GOLD-TEST"
@@ -50,22 +52,59 @@ class Inflections(Reader):
                 )
             if self.keeps_blank_lines:
                 row = pa.array(filled.cumsum() - 1, mask=~filled)
-                yield Block(self._columns(file, cells.take(row), width), block.lines)
+                yield Block(self._columns(file, *_cells(cells.take(row), width)), block.lines)
             else:
-                yield Block(self._columns(file, cells, width), lines)
+                yield Block(self._columns(file, *_cells(cells, width)), lines)
 
     def has_forms(self, file: Path) -> bool:
         """False for two columns, and for three of which the middle one is left empty."""
         forms = (block.columns[COLUMNS.index("target")] for block in self.blocks(file))
         return any(pc.binary_length(column).to_numpy().any() for column in forms)
 
-    def _columns(self, file: Path, cells: pa.Array, width: int) -> list[pa.Array]:
-        lemma, tags = (pc.list_element(cells, i).fill_null("") for i in (0, max(width - 1, 0)))
-        form = pc.list_element(cells, 1).fill_null("") if width == 3 else pa.repeat("", len(cells))
+    def _columns(
+        self, file: Path, lemma: pa.Array, form: pa.Array, tags: pa.Array
+    ) -> list[pa.Array]:
         between = f"\tLANG={self.languages[self.files.index(file)]};" if self.languages else "\t"
-        length = pa.ListArray.from_arrays(np.arange(len(cells) + 1), pc.utf8_length(lemma))
+        length = pa.ListArray.from_arrays(np.arange(len(lemma) + 1), pc.utf8_length(lemma))
         source = pc.binary_join_element_wise(lemma, tags, between)
         return [source, lemma, tags, length, form][: len(self.names)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class InflectionTable(Inflections):
+    """The same from a `table` of `CELLS`, which may lack the forms. Tags may be a list."""
+
+    table: Reader
+
+    def blocks(self, file: Path) -> Iterator[Block]:
+        try:
+            for block in self.table.blocks(file):
+                yield Block(self._columns(file, *self._texts(file, block)), block.lines)
+        except MissingColumn as error:
+            raise DataError(
+                str(error).replace("`source` and `target`", "`columns`")
+                + " A SIGMORPHON file needs no header, but must be tab-separated text."
+            ) from None
+
+    def locate(self, file: Path, row: int) -> str:
+        return self.table.locate(file, row)
+
+    def _texts(self, file: Path, block: Block) -> list[pa.Array]:
+        cells = dict(zip(self.table.names, block.columns, strict=True))
+        if is_list(cells["tags"]):
+            cells["tags"] = pc.binary_join(cells["tags"].cast(pa.list_(pa.string())), ";")
+        for name, column in cells.items():
+            if is_list(column):
+                raise DataError(f"{file}: each {name} is a list. Make it one text.")
+            if (row := pc.index(pc.match_substring(column, "\t"), True).as_py()) >= 0:
+                raise DataError(f"{file}, line {block.lines[row]}: a tab in the {name}. Remove it.")
+        return [cells.get(name, pa.repeat("", len(block.lines))) for name in CELLS]
+
+
+def _cells(rows: pa.Array, width: int) -> list[pa.Array]:
+    lemma, tags = (pc.list_element(rows, i).fill_null("") for i in (0, max(width - 1, 0)))
+    form = pc.list_element(rows, 1).fill_null("") if width == 3 else pa.repeat("", len(rows))
+    return [lemma, form, tags]
 
 
 def language_of(file: Path) -> str:

@@ -1,14 +1,19 @@
 """Finding tree files: alone under any suffix, or beside the source text they are aligned with."""
 
 import glob
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from lit_batching.errors import DataError
 from lit_batching.formats import parallel
-from lit_batching.formats.files import plain_name
+from lit_batching.formats.cells import is_number
+from lit_batching.formats.files import byte_blocks, plain_name
 from lit_batching.formats.layout import PathLike, existing, expand, find_split, split_files
+from lit_batching.formats.tables import is_table
+
+TREE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*\(")
 
 
 @dataclass(frozen=True)
@@ -33,6 +38,14 @@ class TreeLayout:
             named = list(filter(self._has_trees, files or beside))
             return {"target": named or existing(location)}
         return _with_trees(parallel.at(location, self._pair))
+
+    def is_table(self, file: Path) -> bool:
+        """By a column number, or by its suffix unless it opens as a tree does."""
+        if Path(plain_name(file)).suffix[1:] in (self.source, self.target):
+            return False
+        return is_number(self.target) or (
+            is_table(file) and not TREE_START.match(next(byte_blocks(file), b""))
+        )
 
     def _alone(self, files: list[Path]) -> bool:
         suffixes = {Path(plain_name(file)).suffix for file in files}

@@ -1,12 +1,13 @@
-"""Files of bracketed trees, one a line or pretty-printed."""
+"""Files of bracketed trees, one a line or pretty-printed, and tables with one in a cell."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lit_batching.ahead import map_ahead
 from lit_batching.arrays import Array, Ints, offsets_of
@@ -15,6 +16,7 @@ from lit_batching.formats.brackets import Parse, parse
 from lit_batching.formats.files import MAX_LINE_CHARACTERS, utf8_blocks
 from lit_batching.formats.pruning import Pruning, parent_k_labels
 from lit_batching.formats.reader import Block, Reader
+from lit_batching.formats.strings import to_bytes
 
 COLUMNS = ("words", "target", "brackets", "depths", "has_word", "faults", "capped")
 """`target` has the labels and `brackets` the raw text. The last two have one number a tree."""
@@ -63,6 +65,23 @@ class Treebank(Reader):
             _lists(parsed.faults.astype(np.uint8), ones),
             _lists(capped.astype(np.int32), ones),
         ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TreeTable(Treebank):
+    """The same from a `table` of one column. Each cell is a row, whether or not it parses."""
+
+    table: Reader
+
+    def blocks(self, file: Path) -> Iterator[Block]:
+        for block in self.table.blocks(file):
+            (cells,) = block.columns
+            lines = pc.binary_join_element_wise(pc.replace_substring(cells, "\n", " "), "", "\n")
+            parsed = parse(to_bytes(lines)[0].tobytes(), repair=self.repair, by_line=True)
+            yield Block(self._columns(replace(parsed, texts=cells)), block.lines)
+
+    def locate(self, file: Path, row: int) -> str:
+        return self.table.locate(file, row)
 
 
 def pieces(blocks: Iterable[bytes], file: Path) -> Iterator[bytes]:

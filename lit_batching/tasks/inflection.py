@@ -7,9 +7,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from lit_batching.errors import DataError, check_choice
-from lit_batching.formats.layout import existing
+from lit_batching.formats import sigmorphon
+from lit_batching.formats.cells import Column
+from lit_batching.formats.files import plain_name
+from lit_batching.formats.layout import existing, find_split
 from lit_batching.formats.reader import Reader
-from lit_batching.formats.sigmorphon import COLUMNS, KINDS, Folder, Inflections, language_of
+from lit_batching.formats.sigmorphon import CELLS, COLUMNS, KINDS, Folder, language_of
+from lit_batching.formats.tables import is_table
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.text_datamodule import TextDataModule
@@ -27,7 +31,7 @@ PREFERRED = {"test": ("gold", "test"), "predict": ("test", "gold")}
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class InflectionDataModule(TextDataModule[InflectionBatch]):
-    """Reads SIGMORPHON's rows of lemma, form and tags."""
+    """Reads SIGMORPHON's rows of lemma, form and tags, or a table with those columns."""
 
     CHECKPOINTED = ("copy", "language_tag", "_bare_tags")
 
@@ -35,6 +39,8 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
     """A code such as `deu`, several, or `all`. By default the only one in `path`."""
     language_tag: bool | None = None
     """Whether a source names its language in a tag. By default, if there are several."""
+    columns: Mapping[str, Column] | None = None
+    """A table's own names or numbers for `lemma`, `form` and `tags`."""
     copy: bool = False
     """Whether batches carry extended ids, so that a model can copy unseen characters."""
     pad_to_max_length: bool = False
@@ -50,7 +56,11 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         if not isinstance(self.language, Sequence | None):
             raise DataError(f"language must be a code or a list of codes, not {self.language!r}.")
         if self.source is not None or self.target is not None:
-            raise DataError("Inflection has no `source` and `target` to choose. Set `language`.")
+            raise DataError(
+                "Inflection has no `source` and `target`. Set `language`, or a table's `columns`."
+            )
+        if not isinstance(self.columns, Mapping | None) or set(self.columns or ()) - set(CELLS):
+            raise DataError(f"columns maps lemma, form and tags to a table's, not {self.columns}.")
         if self.pad_to_max_length and not self._widths:
             raise DataError(
                 "pad_to_max_length needs `max_length`, such as {source: 30, target: 25}."
@@ -70,7 +80,8 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
         found = Folder(folder)
         if not found.languages:
-            return []
+            tables = find_split(folder, "test" if split == "predict" else split, is_table)
+            return [self._reader(tables, split)] if tables else []
         languages = self._languages()
         for language in languages:
             check_choice("language", language, found.languages)
@@ -81,8 +92,8 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         return [self._reader(list(present.values()), split)] if present else []
 
     def at(self, location: Location, split: str) -> list[Reader]:
-        if isinstance(location, Mapping) or Path(location).suffix in (".arrow", ".parquet"):
-            raise DataError(f"Give the {split} split as a file or a glob of tab-separated text.")
+        if isinstance(location, Mapping):
+            raise DataError(f"Give the {split} split as a table, a file or a glob.")
         return [self._reader(existing(location), split, keeps_blank_lines=split == "predict")]
 
     def tokenizers(self) -> dict[str, Tokenizer]:
@@ -132,19 +143,24 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         return found
 
     def _reader(self, files: list[Path], split: str, keeps_blank_lines: bool = False) -> Reader:
-        reader = Inflections(
-            tuple(files),
-            COLUMNS,
-            encoding=self.encoding,
-            needs_forms=split in ("train", "val"),
-            keeps_blank_lines=keeps_blank_lines,
-            languages=self._language_tags(files),
-        )
-        if reader.needs_forms or not (bare := [f for f in files if not reader.has_forms(f)]):
+        needs_forms, tags = split in ("train", "val"), self._language_tags(files)
+        options = tuple(files), COLUMNS, self.encoding, needs_forms, keeps_blank_lines, tags
+        reader = sigmorphon.Inflections(*options)
+        if self._is_table(files[0]):
+            columns = {name: name for name in CELLS} | dict(self.columns or {})
+            [table] = self.table(files, columns, optional=() if needs_forms else ["form"])
+            reader = sigmorphon.InflectionTable(*options, table=table)
+        if needs_forms or not (bare := [f for f in files if not reader.has_forms(f)]):
             return reader
         if len(bare) < len(files):
             log.warning("%s: %s has no forms, so the split is not scored", split, bare[0])
         return replace(reader, names=COLUMNS[:-1])
+
+    def _is_table(self, file: Path) -> bool:
+        """Later shared tasks call their files `.tsv`, so only a header makes one a table."""
+        if self.columns or Path(plain_name(file)).suffix.lower() != ".tsv":
+            return bool(self.columns) or is_table(file)
+        return all(self.table([file], {n: n}, optional=[n])[0].names for n in ("tags", "lemma"))
 
     def _language_tags(self, files: list[Path]) -> tuple[str, ...]:
         if self.language_tag is None:

@@ -1,6 +1,7 @@
 """Bracketed trees, alone or aligned with source text."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,14 +10,14 @@ import numpy as np
 
 from lit_batching.arrays import Array
 from lit_batching.errors import DataError
-from lit_batching.formats.layout import PathLike
+from lit_batching.formats.layout import PathLike, expand, find_split
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.nmtlab import read_nmtlab
 from lit_batching.formats.parallel import Sides
 from lit_batching.formats.pruning import Pruning
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.tree_layout import TreeLayout
-from lit_batching.formats.treebank import COLUMNS, Treebank
+from lit_batching.formats.treebank import COLUMNS, Treebank, TreeTable
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.datamodule import log
 from lit_batching.loading.examples import Examples, Limits
@@ -32,7 +33,7 @@ from lit_batching.text.vocab import Vocab
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TreeDataModule(TextDataModule[TreeBatch]):
-    """`target` is the suffix of the tree files, and `source` that of any text aligned with them."""
+    """`target` is the suffix or column of the trees, and `source` that of any aligned text."""
 
     CHECKPOINTED = ("words", "strip_root", "max_depth", "max_children", "collapse_tags", "parent_k")
 
@@ -69,10 +70,17 @@ class TreeDataModule(TextDataModule[TreeBatch]):
         return self.vocabs["source" if "source" in self.vocabs else "words"]
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
-        return self._readers(TreeLayout(self.source, self.target).in_folder(folder, split), split)
+        layout = TreeLayout(self.source, self.target)
+        if tables := find_split(folder, split, layout.is_table):
+            return self._table(tables)
+        return self._readers(layout.in_folder(folder, split), split)
 
     def at(self, location: Location, split: str) -> list[Reader]:
-        return self._readers(TreeLayout(self.source, self.target).at(location), split)
+        layout = TreeLayout(self.source, self.target)
+        files = [] if isinstance(location, Mapping) else expand(location)
+        if files and layout.is_table(files[0]):
+            return self._table(files)
+        return self._readers(layout.at(location), split)
 
     def tokenizers(self) -> dict[str, Tokenizer]:
         text = self.text_tokenizer
@@ -110,23 +118,35 @@ class TreeDataModule(TextDataModule[TreeBatch]):
         if not sides:
             return []
         aligned = "source" in sides
-        if self._aligned not in (None, aligned):
-            raise DataError(
-                f"{sides['target'][0]} comes {'with' if aligned else 'without'} source text, "
-                "unlike another split. Give source text for every split or for none."
-            )
-        self._aligned = aligned
         trees = Treebank(
             tuple(sides["target"]),
             COLUMNS,
             encoding=self.encoding,
             blank_rows=aligned or (None if split == "predict" else False),
-            repair=self.repair,
-            pruning=Pruning(**{name: getattr(self, name) for name in asdict(Pruning())}),
-            parent_k=self.parent_k,
+            **self._parsing(),
         )
-        source = [Lines(tuple(sides["source"]), ("source",), self.encoding)] if aligned else []
-        return [trees, *source]  # messages name the first reader's file
+        source = Lines(tuple(sides["source"]), ("source",), self.encoding) if aligned else None
+        return self._together(trees, source)
+
+    def _table(self, files: list[Path]) -> list[Reader]:
+        [cells] = self.table(files, {"target": self.target or "target"}, join_lists=True)
+        optional = () if self.source else ["source"]
+        [source] = self.table(files, {"source": self.source or "source"}, optional, join_lists=True)
+        trees = TreeTable(cells.files, COLUMNS, table=cells, **self._parsing())
+        return self._together(trees, source if source.names else None)
+
+    def _parsing(self) -> dict[str, Any]:
+        pruning = Pruning(**{name: getattr(self, name) for name in asdict(Pruning())})
+        return {"repair": self.repair, "pruning": pruning, "parent_k": self.parent_k}
+
+    def _together(self, trees: Reader, source: Reader | None) -> list[Reader]:
+        if self._aligned not in (None, source is not None):
+            raise DataError(
+                f"{trees.files[0]} comes {'with' if source else 'without'} source text, "
+                "unlike another split. Give source text for every split or for none."
+            )
+        self._aligned = source is not None
+        return [trees, source] if source else [trees]  # messages name the first reader's file
 
     def _make_vocabs(self) -> dict[str, Vocab]:
         any(map(self.readers, SPLITS))  # the first split found tells if there is source text
