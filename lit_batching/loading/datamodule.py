@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import torch
 from lightning.pytorch import Trainer
@@ -22,6 +22,9 @@ from lit_batching.loading.trainer import ExactResume, placement_in
 from lit_batching.plan.planner import Planner
 from lit_batching.plan.progress import Plan
 from lit_batching.plan.recipe import Recipe
+
+if TYPE_CHECKING:
+    from lit_batching.loading.report import Report
 
 log = logging.getLogger("lit_batching")
 
@@ -87,6 +90,12 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
 
     def predict_dataloader(self) -> Loader[B_co]:
         return self._loader("predict")
+
+    def report(self, **options: Any) -> "Report":
+        """What an epoch holds and wastes. The options are those of `make_report`."""
+        from lit_batching.loading.report import make_report
+
+        return make_report(self, **options)
 
     def state_dict(self) -> dict[str, Any]:
         budget = {"length_limits": self._training_limits(), "found_budget": self.found_budget}

@@ -1,5 +1,6 @@
 """Mixtures of corpora, beyond the contract."""
 
+import re
 from collections import Counter
 
 import numpy as np
@@ -17,6 +18,7 @@ from tests.support import (
     indices,
     random_pairs,
     rows_by_index,
+    train_py,
     trainer,
     write_corpus,
     write_lines,
@@ -127,6 +129,11 @@ def test_upsampling_the_primary_data_bin_repeats_it_exactly(tmp_path):
         MixtureDataModule(corpora=corpora).setup()
 
 
+def test_the_report_counts_a_mixtures_draws(mixture):
+    data = mixture(upsample={"small": 7})
+    assert re.search(r"examples served +160 ", str(data.report(devices=2)))
+
+
 class Validator(Probe):
     def validation_step(self, batch, batch_idx):
         log_by_corpus(self, "val/index", batch.index.sum(), batch, len(batch.index))
@@ -206,3 +213,17 @@ def test_a_corpus_may_be_for_evaluation_alone_and_carving_leaks_nothing(mixture,
 def test_mistakes_are_named(mixture, options, message):
     with pytest.raises(DataError, match=message):
         len(mixture(**options).train_dataloader())
+
+
+def test_the_command_line_trains_a_mixture_on_two_ranks(mixture, tmp_path):
+    """The small corpus has one validation example, so a rank never meets it."""
+    corpora = ",".join(f"{name}:{tmp_path / 'data' / name}" for name in ("large", "small"))
+    data = [f"data.corpora={{{corpora}}}", "data.weights={large:2,small:1}", "data.tags=true"]
+    brief = ["trainer=ddp_cpu", "trainer.max_epochs=1", "model.layers=1", "model.width=16"]
+    _, metrics = train_py(tmp_path / "run", "data=mixture", "data.max_tokens=128", *data, *brief)
+    for split in ("val", "test"):
+        tokens = Counter()
+        for batch in getattr(mixture(), f"{split}_dataloader")():
+            tokens[("large", "small")[batch.corpus[0]]] += batch.num_tokens
+        summed = sum(metrics[f"{split}/loss/{name}"] * count for name, count in tokens.items())
+        assert summed / tokens.total() == pytest.approx(metrics[f"{split}/loss"], rel=1e-5)
