@@ -1,4 +1,4 @@
-from lit_batching.tasks.mixtures import LanguageModelMixtureDataModule, MixtureDataModule
+from lit_batching import LanguageModelMixtureDataModule, MixtureDataModule
 from tests.contract.cases import Case
 from tests.support import write_corpus
 
