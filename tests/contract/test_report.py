@@ -7,7 +7,6 @@ from statistics import mean, median_low
 import pytest
 
 from lit_batching import DataBatch, ExtractiveBatch, TextBatch, TreeBatch
-from lit_batching.loading.report import make_report
 from tests.contract.cases import all_cases
 from tests.support import flat
 
@@ -93,7 +92,7 @@ def check(case, folder, ranks, accumulation, epoch, splits=("train",), **options
         return make(accumulate_grad_batches=accumulation, **own)
 
     case.write(folder)
-    report = make_report(make(), devices=ranks, accumulate_grad_batches=accumulation, epoch=epoch)
+    report = make().report(devices=ranks, accumulate_grad_batches=accumulation, epoch=epoch)
     for split in splits:
         by_rank = served(placed, split, ranks, epoch)
         check_batches(report[split], by_rank, case.max_tokens)
@@ -136,7 +135,7 @@ def test_lengths_leave_out_padding_that_a_size_includes(name, tmp_path):
     CASES[name].write(tmp_path)
     data = CASES[name].make(tmp_path)
     lengths = flat((~b.source_mask).flatten(1).sum(1).tolist() for b in data.train_dataloader())
-    reported = next(iter(make_report(data)["train"]["tensors"].values()))["lengths"]
+    reported = next(iter(data.report()["train"]["tensors"].values()))["lengths"]
     assert reported.pop("median") == median_low(lengths)
     assert reported.pop("p99") == sorted(lengths)[-(-99 * len(lengths) // 100) - 1]
     assert reported == spread(lengths)

@@ -13,7 +13,7 @@ from lit_batching.loading.split import Split
 def batching(split: Split[Any], epoch: Epoch, ranks: int) -> dict[str, Any]:
     tensors, uses = epoch.tensors, _uses(epoch)
     budgets = [use for limit, use in uses.items() if limit.startswith("max_tokens")]
-    nearest = np.bincount(np.argmax(list(uses.values()), axis=0), minlength=len(uses))
+    nearest = np.max(list(uses.values()), axis=0)
     shapes = np.vstack([epoch.rows, *(tensor.shapes for tensor in tensors.values())])
     tokens = sum(int(tensor.tokens.sum()) for tensor in tensors.values())
     return {
@@ -26,7 +26,7 @@ def batching(split: Split[Any], epoch: Epoch, ranks: int) -> dict[str, Any]:
         "num_tokens": int(epoch.targets.sum()),
         "padding": _wasted(tokens, epoch.cells.sum()),
         "fill": float(np.max(budgets, axis=0).mean()) if budgets else None,
-        "binds": dict(zip(uses, nearest.tolist(), strict=True)),
+        "binds": {limit: int(np.count_nonzero(use == nearest)) for limit, use in uses.items()},
         "tensors": {name: _tensor(tensor) for name, tensor in tensors.items()},
         "heaviest": _heaviest(split, epoch, ranks),
     }
