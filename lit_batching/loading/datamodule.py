@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from lightning.pytorch import Trainer
@@ -17,14 +17,12 @@ from lit_batching.loading.loader import Loader, TrainLoader, continues_epoch
 from lit_batching.loading.namespaces import DataModule
 from lit_batching.loading.options import BatchingOptions
 from lit_batching.loading.ranks import Placement, check_agreement, distributed, process_group
+from lit_batching.loading.report import Report, make_report
 from lit_batching.loading.split import Rules, Split, limit_of
 from lit_batching.loading.trainer import ExactResume, placement_in
 from lit_batching.plan.planner import Planner
 from lit_batching.plan.progress import Plan
 from lit_batching.plan.recipe import Recipe
-
-if TYPE_CHECKING:
-    from lit_batching.loading.report import Report
 
 log = logging.getLogger("lit_batching")
 
@@ -91,10 +89,8 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
     def predict_dataloader(self) -> Loader[B_co]:
         return self._loader("predict")
 
-    def report(self, **options: Any) -> "Report":
+    def report(self, **options: Any) -> Report:
         """What an epoch holds and wastes. The options are those of `make_report`."""
-        from lit_batching.loading.report import make_report
-
         return make_report(self, **options)
 
     def state_dict(self) -> dict[str, Any]:

@@ -7,9 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from lit_batching import DataError, Seq2SeqDataModule
-from lit_batching.loading.by_corpus import log_by_corpus
-from lit_batching.tasks.mixtures import MixtureDataModule
+from lit_batching import DataError, MixtureDataModule, Seq2SeqDataModule, log_by_corpus
 from tests.formats.databin_files import write_databin, write_dictionary
 from tests.support import (
     Probe,
