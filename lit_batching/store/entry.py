@@ -1,6 +1,7 @@
 """One cache entry on disk: named arrays, appended block by block and read by memory map."""
 
 import json
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
@@ -11,9 +12,10 @@ from typing import BinaryIO
 import numpy as np
 
 from lit_batching.arrays import Array, mapped
+from lit_batching.store.hashes import backdate, digest, file_hashes
 from lit_batching.store.ragged import Ragged
 
-MANIFEST = "manifest.json"
+MANIFEST, SEAL = "manifest.json", "entry.seal"
 
 Blocks = Iterable[Mapping[str, Array | Ragged]]
 
@@ -55,11 +57,33 @@ def write_entry(folder: Path, blocks: Blocks, sources: list[str]) -> None:
     (folder / MANIFEST).write_text(json.dumps({"sources": sources, "arrays": arrays}))
 
 
+def seal(folder: Path) -> None:
+    """Mark an entry as finished, with the hash of all that it holds."""
+    backdate(_files(folder))
+    (folder / SEAL).write_text(_hash(folder))
+
+
 def read_entry(folder: Path) -> Entry | None:
-    """None if the entry is absent or incomplete."""
+    """None if the entry is absent, unfinished or damaged."""
     try:
+        if (folder / SEAL).read_text() != _hash(folder):
+            return None
         listed = json.loads((folder / MANIFEST).read_text())["arrays"]
+        if any(np.dtype(dtype).hasobject for dtype, _ in listed.values()):
+            return None  # a file's bytes would be taken for pointers
         arrays = {name: mapped(folder / name, *layout) for name, layout in listed.items()}
     except (OSError, ValueError, KeyError):
         return None
     return Entry(folder.stem, arrays)
+
+
+def _hash(folder: Path) -> str:
+    files, outside = _files(folder), len(str(folder))
+    names = [file[outside:].replace(os.sep, "/") for file in files]
+    return digest(folder.stem, names, file_hashes(files, folder.parent))
+
+
+def _files(folder: Path) -> list[str]:
+    """Strings, since an unpacked corpus may have 300,000 files and a `Path` is slow."""
+    found = {parent + os.sep + name for parent, _, names in os.walk(folder) for name in names}
+    return sorted(found - {str(folder / SEAL)})
