@@ -47,8 +47,9 @@ class Pretrained(ReferenceModel):
         data, room = self.data, self.positions - new_tokens
         if not data.uses_subwords or data.tokenizer in KINDS:
             raise DataError(f"A pretrained model needs its own tokenizer. {NAME_IT}")
-        for name in splits:
-            if data.input(name) is not None and (longest := data.split(name).longest) > room:
+        for name in [name for name in splits if data.input(name) is not None]:
+            split = data.split(name)
+            if (longest := max(map(split.longest, split.examples.sizes.tensors))) > room:
                 raise DataError(
                     f"The {name} split has an example of {longest} tokens, and the model has "
                     f"room for {room}. Set data.max_length={room}."
@@ -97,7 +98,10 @@ class PretrainedTranslator(Translator, Pretrained):
         super(Translator, self).__init__(learning_rate, warmup_steps)  # without its network
         self.save_hyperparameters()
         self.network = _load("AutoModelForSeq2SeqLM", name, vocab_sizes)
-        self._hypotheses = {}
+        self._hypotheses, self._compiled = {}, None
+
+    def on_train_start(self) -> None:
+        super(Translator, self).on_train_start()  # only the reference network is compiled
 
     def summed_loss(self, batch: PairBatch) -> Tensor:
         loss: Tensor = self.network(**batch.as_transformers(), use_cache=False).loss
