@@ -1,7 +1,7 @@
 """The arguments of text generation, beyond those of any task with sources and targets."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from lit_batching.errors import DataError, check_choice
@@ -72,16 +72,7 @@ class TextGenOptions(Seq2SeqDataModule):
 
     @property
     def layout(self) -> PairLayout:
-        return PairLayout(
-            source_start=self.source_start,
-            source_end=self.source_end,
-            end_first=self.decoder_start == "end",
-            left_pad_source=self.left_pad_source,
-            left_pad_target=self.left_pad_target,
-            copy=self.copy,
-            pack=self.pack,
-            position_offset=self.position_offset,
-        )
+        return replace(super().layout, source_start=self.source_start)
 
     def _check_dialogue(self) -> None:
         if not self.is_dialogue and self.context_turns:
