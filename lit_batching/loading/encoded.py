@@ -1,6 +1,7 @@
 """A column in one vocabulary's ids, gathered into padded or packed arrays."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -33,15 +34,17 @@ class Encoded:
         left: bool = False,
     ) -> Array:
         """(rows, longest)"""
-        width = int(lengths[lengths.argmax()])
+        width = lengths.item(lengths.argmax())
         opening, closing = self._markers(start, end)
-        first = width - lengths + len(opening) if left else len(opening)
-        ids = self.table.take(self.rows.windows(self.rows.starts.take(rows) - first, width))
+        starts = self.rows.starts.take(rows)
+        if left or opening:
+            starts = starts - (len(opening) + left * (width - lengths))
+        ids = self.table.take(self.rows.windows(starts, width))
         np.putmask(ids, padding_mask(lengths, width, left), self.vocab.pad_id)
         for place, marker in enumerate(opening):
-            _set(ids, lengths, marker, left, place)
-        for place, marker in enumerate(closing[::-1]):
-            _set(ids[:, ::-1], lengths, marker, not left, place)
+            _set(ids, place - lengths if left else place, marker)
+        for place, marker in enumerate(closing, -len(closing)):
+            _set(ids, place if left else lengths + place, marker)
         return ids
 
     def packed(
@@ -73,13 +76,13 @@ def shifted(ids: Array, lengths: Ints, first: int, pad: int, left: bool = False)
         moved[offsets_of(lengths)[:-1]] = first
     else:
         np.putmask(moved, padding_mask(lengths, ids.shape[1], left), pad)
-        _set(moved, lengths, first, left)
+        _set(moved, -lengths if left else 0, first)
     return moved
 
 
-def _set(ids: Array, lengths: Ints, marker: int, left: bool, place: int = 0) -> None:
-    """Write each row's token number `place`."""
-    if left:
-        ids[np.arange(len(ids)), place - lengths] = marker
-    else:
-        ids[:, place] = marker
+def _set(ids: Array, columns: Ints | int, marker: int) -> None:
+    """Write one cell of each row."""
+    ids[slice(None) if isinstance(columns, int) else _row_numbers(len(ids)), columns] = marker
+
+
+_row_numbers = lru_cache(maxsize=1024)(np.arange)

@@ -6,18 +6,12 @@ nothing before the first `next`, since Lightning makes them before it says which
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import repeat
 from typing import TYPE_CHECKING, Any, Generic
 
-import numpy as np
-import torch
-
-from lit_batching.ahead import map_ahead
-from lit_batching.arrays import Ints
 from lit_batching.errors import DataError, check_version
 from lit_batching.loading.examples import B_co
-from lit_batching.loading.filling import filled
 from lit_batching.loading.ranks import Placement
+from lit_batching.loading.serving import serve
 from lit_batching.loading.split import Split
 from lit_batching.loading.trainer import position_in
 from lit_batching.plan.batches import Batches
@@ -29,22 +23,6 @@ if TYPE_CHECKING:
 log = logging.getLogger("lit_batching")
 
 FORMAT_VERSION = 1
-CUDA_PREFETCH = 2
-
-
-def make_batch(
-    data: "BudgetDataModule[Any, B_co]",
-    split: Split[B_co],
-    planner: Plan,
-    rows: Ints,
-    streamed: B_co | None = None,
-) -> B_co:
-    batch = split.examples.collate(rows) if streamed is None else streamed
-    batch.index = torch.from_numpy(split.index(rows))
-    if not planner.recipe.max_shapes:
-        return batch
-    shape = planner.shape(rows)
-    return filled(batch, shape, {name: data.pad_id(name) for name in shape.widths})
 
 
 class Loader(Generic[B_co]):
@@ -74,8 +52,8 @@ class Loader(Generic[B_co]):
     def __iter__(self) -> Iterator[B_co]:
         if self.split.count:
             place = replace(self.data.placement(), accumulation=1, loss_divisor=1)
-            batches = self._planner(place).epoch(0)
-            yield from self._serve(batches, np.arange(len(batches)), 0, place)
+            plan = self._planner(place)
+            yield from serve(self.data, self.split, plan, plan.epoch(0), place)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_planned": None}
@@ -103,34 +81,6 @@ class Loader(Generic[B_co]):
                     planner.recipe.group,
                 )
         return self._planned[2]
-
-    def _serve(
-        self, batches: Batches, numbers: Ints, step: int, place: Placement, epoch: int = 0
-    ) -> Iterator[B_co]:
-        """This rank's share of the batches `numbers`, the first of which is at `step`."""
-        split, planner = self.split, self._planner(place)
-        tokens = batches.sums(split.examples.targets)[numbers]
-        update = (step + np.arange(len(numbers)) // place.ranks) // place.accumulation
-        # The plan gives every rank the whole update's token count, with no communication.
-        scales = place.ranks * place.loss_divisor / np.bincount(update, tokens).clip(min=1)[update]
-        pin = place.device is not None and place.device.type == "cuda"
-
-        def make(job: tuple[int, int, float, B_co | None]) -> B_co:
-            batch = make_batch(self.data, split, planner, batches[job[0]], job[3])
-            _, batch.num_tokens, batch.loss_scale, _ = job
-            if not pin:
-                return batch
-            with torch.cuda.device(place.device):  # or pinning would open a context on GPU 0
-                return batch.pin_memory()
-
-        mine = slice(place.rank, None, place.ranks)
-        own = numbers[mine].tolist()
-        streamed: Iterator[B_co | None] = repeat(None, len(own))
-        if stream := split.examples.stream:
-            streamed = stream([batches[number] for number in own], epoch)
-        jobs = zip(own, tokens[mine].tolist(), scales[mine].tolist(), streamed, strict=True)
-        ahead = CUDA_PREFETCH * pin if self.data.prefetch is None else self.data.prefetch
-        return map_ahead(make, jobs, ahead=ahead) if ahead else map(make, jobs)
 
 
 @dataclass(frozen=True)
@@ -165,13 +115,10 @@ class TrainLoader(Loader[B_co]):
         current, self._restored = self._restored or self._open(Progress(self.epoch), stop), None
         start = position.step if position else current.start
         self._first, self._stop, self._place, self._steps = current.first, stop, place, None
-        numbers = np.arange(len(current.batches))
-        numbers = numbers[
-            (start - current.first) * place.ranks : (stop - current.first) * place.ranks
-        ]
-        for step, batch in enumerate(
-            self._serve(current.batches, numbers, start, place, self.epoch), start + 1
-        ):
+        begin, end = ((step - current.first) * place.ranks for step in (start, stop))
+        due = current.batches.select(slice(begin, end))
+        served = serve(self.data, self.split, self._planner(place), due, place, start, self.epoch)
+        for step, batch in enumerate(served, start + 1):
             if not position:
                 self.record(step)
             yield batch

@@ -14,8 +14,8 @@ from lightning.pytorch.utilities.seed import isolate_rng
 from lit_batching.arrays import Ints
 from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch
-from lit_batching.loading.loader import make_batch
 from lit_batching.loading.ranks import gather
+from lit_batching.loading.serving import make_batch
 from lit_batching.plan.planner import Planner
 
 if TYPE_CHECKING:
@@ -46,9 +46,8 @@ def find_max_tokens(
         return all(gather(all(survives(planner, rows) for rows in planner.heaviest())))
 
     def survives(planner: Planner, rows: Ints) -> bool:
-        batch = make_batch(data, split, planner, rows)
-        batch.num_tokens = int(split.examples.targets[rows].sum())
-        return _survives(module, data, batch)
+        tokens = int(split.examples.targets[rows].sum())
+        return _survives(module, data, make_batch(data, split, planner, rows, tokens))
 
     with _untouched(module):
         if not fits(floor):

@@ -1,5 +1,6 @@
 """An epoch's batches, as spans of one array of example numbers."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,13 @@ class Batches:
     def __getitem__(self, batch: int) -> Ints:
         span = self.order[batch]
         return self.rows[self.cuts[span] : self.cuts[span + 1]]
+
+    def __iter__(self) -> Iterator[Ints]:
+        spans = map(slice, self.cuts[self.order].tolist(), self.cuts[self.order + 1].tolist())
+        return map(self.rows.__getitem__, spans)
+
+    def select(self, batches: slice) -> "Batches":
+        return Batches(self.rows, self.cuts, self.order[batches])
 
     def examples(self, batches: slice) -> Ints:
         spans = self.order[batches]

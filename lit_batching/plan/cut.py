@@ -75,9 +75,9 @@ def _batch_rows(runs: Runs, budget: Budget, step_cost: float) -> Ints:
     overhead = step_cost * budget.max_tokens
     batches, at = [], 0
     while at < count:
-        rows, cells = budget.fit(sizes[:, at : at + reach[at]])
+        rows, cells = budget.fit(sizes[:, at : at + reach.item(at)])
         if step_cost and rows > 1:
-            efficiency = (real[at + 1 : at + rows + 1] - real[at]) / (cells[:rows] + overhead)
+            efficiency = (real[at + 1 : at + rows + 1] - real.item(at)) / (cells[:rows] + overhead)
             best = int(efficiency.argmax()) + 1
             # The very last examples would need a batch of their own, which must pay off too.
             if efficiency[best - 1] and (at + rows < count or _saves(cells, best, rows) > overhead):

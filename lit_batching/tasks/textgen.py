@@ -18,7 +18,6 @@ from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.structured import Structure, Structured, count_fields, glue
 from lit_batching.loading.corpus import Corpus
-from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_options import Location
@@ -126,12 +125,6 @@ class TextGenDataModule(TextGenOptions):
         rows = same_source(corpus)
         firsts = rows.at(rows.starts) == np.arange(len(rows))
         return corpus.part(name, firsts if corpus.members is None else firsts & corpus.members)
-
-    def load(self, names: Sequence[str]) -> None:
-        if self.is_raw:  # there is no vocabulary to make
-            BudgetDataModule.load(self, names)
-        else:
-            super().load(names)
 
     def examples(self, corpus: Corpus, limits: Limits) -> Examples[Any]:
         return examples_of(self, self._rows(corpus), limits)
