@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from lit_batching.arrays import Array, Ints, chunks, mapped
+from lit_batching.arrays import Array, Ints, chunks, mapped, offsets_of
 from lit_batching.errors import DataError
 from lit_batching.formats.dictionary import read_dictionary
 from lit_batching.formats.reader import Block, Reader
@@ -51,12 +51,16 @@ class DataBin(Reader):
     def blocks(self, file: Path) -> Iterator[Block]:
         shard = _open_shard(file)
         self._check_ids(file, shard)
+        end = 0
         for part in list(chunks(len(shard.sizes))) or [slice(0, 0)]:
-            starts, sizes = shard.pointers[part] // shard.unit, shard.sizes[part].astype(np.int32)
-            outside = (starts < 0) | (sizes < 0) | (starts + sizes > len(shard.values))
-            if outside.any():
-                where = self.locate(file, part.start + int(outside.argmax()))
-                raise DataError(f"{where}: its .idx points outside the file. {REMAKE}")
+            sizes = shard.sizes[part].astype(np.int32)
+            # fairseq writes each sentence right after the last, so any other pointer is damage.
+            bounds = offsets_of(sizes) + end
+            starts, end = bounds[:-1], int(bounds[-1])
+            wrong = (starts * shard.unit != shard.pointers[part]) | (sizes != shard.sizes[part])
+            if (wrong := wrong | (sizes < 0) | (bounds[1:] > len(shard.values))).any():
+                where = self.locate(file, part.start + int(wrong.argmax()))
+                raise DataError(f"{where}: its .idx points outside the sentence. {REMAKE}")
             filled = np.flatnonzero(sizes)
             sizes[filled] -= shard.values[(starts + sizes - 1)[filled]] == END + shard.shift
             yield Block([pa.array(starts), pa.array(sizes)], range(part.start + 1, part.stop + 1))

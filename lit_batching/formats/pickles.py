@@ -20,7 +20,9 @@ PLAIN = {
 }
 
 
-class _PlainUnpickler(pickle.Unpickler):
+class _PlainUnpickler(pickle._Unpickler):
+    """Written in Python: the one in C fills gigabytes for one damaged index into its memo."""
+
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) not in PLAIN:
             raise pickle.UnpicklingError(f"it asks for {module}.{name}")

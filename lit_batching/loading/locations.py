@@ -1,12 +1,11 @@
 """URLs, zips and in-memory tables, turned into local files once, so that tasks see only paths."""
 
+import errno
 import os
 import re
 import shutil
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from lzma import LZMAError
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeGuard, runtime_checkable
 
@@ -72,7 +71,10 @@ def _in_zip(archive: Path, member: str, cache: Cache) -> Path:
                         target = inside(folder / archive.name, item.filename, archive)
                         with zipped.open(item) as source, target.open("wb") as copy:
                             shutil.copyfileobj(source, copy)
-        except (zipfile.BadZipFile, zlib.error, LZMAError, EOFError, RuntimeError) as error:
+        except Exception as error:  # a damaged zip can raise nearly anything, or seek before byte 0
+            disk_failed = isinstance(error, OSError) and error.errno not in (errno.EINVAL, None)
+            if disk_failed or isinstance(error, DataError):
+                raise
             raise DataError(f"{archive} cannot be unpacked ({error}). Copy it again.") from error
 
     if not archive.is_file():

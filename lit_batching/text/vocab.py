@@ -72,8 +72,9 @@ class Vocab:
             return Vocab.from_words(read_dictionary(path), special_ids, tokenizer)
         try:
             return Vocab.from_state(json.loads(path.read_bytes()))
-        except (OSError, json.JSONDecodeError, KeyError, TypeError) as error:
-            raise DataError(f"{path} is not a file that Vocab.save wrote ({error!r}).") from error
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
+            reason = f"{type(error).__name__}: {error}"
+            raise DataError(f"{path} is not a file that Vocab.save wrote ({reason}).") from error
 
     def save(self, path: PathLike) -> None:
         if Path(path).suffix != ".json":
@@ -91,9 +92,11 @@ class Vocab:
     @staticmethod
     def from_state(state: Mapping[str, Any]) -> "Vocab":
         check_version("vocabulary", state["version"], FORMAT_VERSION)
-        return Vocab(
-            state["tokens"], state["special_ids"], Tokenizer.from_state(state["tokenizer"])
-        )
+        tokens, ids = state["tokens"], dict(state["special_ids"])
+        "".join(tokens).encode()  # raises unless they are all text
+        if not all(isinstance(i, int) and 0 <= i < len(tokens) for i in ids.values()):
+            raise DataError(f"Its special ids {ids} are not all among its {len(tokens)} tokens.")
+        return Vocab(tokens, ids, Tokenizer.from_state(state["tokenizer"]))
 
     def __len__(self) -> int:
         return len(self.tokens)
