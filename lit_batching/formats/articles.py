@@ -15,7 +15,7 @@ from fsspec.utils import compressions
 
 from lit_batching.arrays import chunks
 from lit_batching.errors import DataError
-from lit_batching.formats.files import text_blocks
+from lit_batching.formats.files import MAX_LINE_CHARACTERS, text_blocks
 from lit_batching.formats.layout import PathLike, expand, in_order
 from lit_batching.formats.pickles import load_plain
 from lit_batching.formats.reader import Block, Reader
@@ -24,7 +24,8 @@ DOCUMENTS_A_BLOCK = 1024
 UNLABELLED = -(1 << 63)  # the only label of a document that comes without any
 TEXTS, NUMBERS = pa.list_(pa.string()), pa.list_(pa.int64())
 COMPRESSED = rf"(?:\.(?:{'|'.join(compressions)}))?"
-NUMBERED, STORY = re.compile(rf"(\d+)\.json{COMPRESSED}"), re.compile(rf"[^.].*\.story{COMPRESSED}")
+NUMBERED = re.compile(rf"(\d+)\.json{COMPRESSED}", re.IGNORECASE)
+STORY = re.compile(rf"[^.].*\.story{COMPRESSED}", re.IGNORECASE)
 
 
 def is_story(file: Path) -> bool:
@@ -84,11 +85,22 @@ class Articles(Reader):
     def blocks(self, file: Path) -> Iterator[Block]:
         for part in chunks(len(self.documents), DOCUMENTS_A_BLOCK):
             files = self.documents[part]
-            rows = [self.parse("".join(text_blocks(each, self.encoding)), each) for each in files]
+            rows = [self.parse(self._text(each), each) for each in files]
             yield Block(self.arrays(*zip(*rows, strict=True)), range(part.start, part.stop))
 
     def locate(self, file: Path, row: int) -> str:
         return f"{self.documents[row]}, line 1"
+
+    def _text(self, file: Path) -> str:
+        text = ""
+        for block in text_blocks(file, self.encoding):
+            text += block
+            if len(text) > MAX_LINE_CHARACTERS:
+                raise DataError(
+                    f"{file} has over {MAX_LINE_CHARACTERS:,} characters. Give each document a "
+                    "file of its own."
+                )
+        return text
 
     @abstractmethod
     def parse(self, text: str, file: Path) -> tuple[Any, ...]:

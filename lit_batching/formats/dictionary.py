@@ -6,6 +6,7 @@ from pathlib import Path
 from lit_batching.errors import DataError
 from lit_batching.formats.files import text_blocks
 
+MAX_WORDS = 1 << 24
 COUNTED = re.compile(r"(.+)[ \t]-?\d+( #fairseq:overwrite)?[ \t]*", re.DOTALL)
 
 
@@ -13,10 +14,15 @@ def read_dictionary(path: Path) -> list[str]:
     """The tokens in file order. Ids follow from line numbers, so no line may be skipped."""
     if not path.is_file():
         raise DataError(f"The vocabulary {path} does not exist. Put it there, or correct the path.")
-    lines = "".join(text_blocks(path, "utf-8")).rstrip("\n").split("\n")
-    if lines == [""]:
-        return []
-    counted = COUNTED.fullmatch(lines[0])
+    lines: list[str] = []
+    for block in text_blocks(path, "utf-8"):
+        lines += block[:-1].split("\n")
+        if len(lines) > MAX_WORDS:
+            raise DataError(f"{path} has over {MAX_WORDS:,} lines. Check that it is a vocabulary.")
+    counted = COUNTED.fullmatch(lines[0]) if lines else None
+    # Without counts, a last line of one space is a character's token.
+    while lines and not lines[-1].strip(" \t") and (counted or lines[-1] != " "):
+        lines.pop()
     tokens: list[str] = []
     first_seen: dict[str, int] = {}
     for number, line in enumerate(lines, start=1):
@@ -24,7 +30,7 @@ def read_dictionary(path: Path) -> list[str]:
         if not line or (counted and not match):
             expected = "a token, a space and its count" if counted else "a token"
             raise DataError(f"{path}, line {number}: expected {expected}, not {line[:60]!r}.")
-        token = match[1] if match else line
+        token = match[1] if match else line.rstrip(" \t") or line
         if first_seen.setdefault(token, number) != number and not (match and match[2]):
             raise DataError(
                 f"{path}, line {number}: {token!r} is also on line {first_seen[token]}. "

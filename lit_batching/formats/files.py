@@ -60,6 +60,8 @@ def utf8_blocks(path: Path, encoding: str, also_after: bytes = b"\n") -> Iterato
                     f"{path}, line {lines + 1}: over {MAX_LINE_CHARACTERS:,} characters long. "
                     "Check that the file is text, with lines that end in LF or CRLF."
                 )
+        if bom and b"\r" in rest.rstrip():  # no line has ended, and the whole would become one
+            raise DataError(f"{path}: its lines end in a lone CR. Save it with LF or CRLF.")
         if rest := rest.removeprefix(bom):
             yield _checked(rest + b"\n")
     except UnicodeError as error:

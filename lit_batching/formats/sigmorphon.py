@@ -48,7 +48,8 @@ class Inflections(Reader):
                 raise DataError(
                     f"{file}, line {lines[wrong[0]]}: expected {LAYOUTS[width]}, but found "
                     f"{widths[wrong[0]]} column(s). Put one tab between columns, and none "
-                    "elsewhere. Only test and prediction files may leave out all forms."
+                    "elsewhere. Only test and prediction files may leave out all forms. "
+                    "For another layout, number the columns with `columns`."
                 )
             if self.keeps_blank_lines:
                 row = pa.array(filled.cumsum() - 1, mask=~filled)
@@ -64,6 +65,7 @@ class Inflections(Reader):
     def _columns(
         self, file: Path, lemma: pa.Array, form: pa.Array, tags: pa.Array
     ) -> list[pa.Array]:
+        tags = pc.ascii_trim_whitespace(tags)  # a space at the end of a line makes no new tag
         between = f"\tLANG={self.languages[self.files.index(file)]};" if self.languages else "\t"
         length = pa.ListArray.from_arrays(np.arange(len(lemma) + 1), pc.utf8_length(lemma))
         source = pc.binary_join_element_wise(lemma, tags, between)

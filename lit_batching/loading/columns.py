@@ -13,6 +13,7 @@ from lit_batching.arrays import Array, Ints, offsets_of
 from lit_batching.errors import DataError
 from lit_batching.formats.cells import is_list
 from lit_batching.formats.databin import DataBin
+from lit_batching.formats.dictionary import MAX_WORDS
 from lit_batching.formats.reader import Block, Reader
 from lit_batching.formats.strings import from_bytes, to_bytes
 from lit_batching.loading.tokens import Tokens
@@ -104,6 +105,11 @@ def _encode(reader: Reader, tokenizers: list[Tokenizer | None]) -> Blocks:
                     yield {f"{i}.sentences": Ragged.from_lengths(lengths.astype(np.int32), counts)}
                     lengths = np.diff(offsets_of(lengths)[offsets_of(counts)])
                 yield {f"{i}.tokens": Ragged.from_lengths(lexicons[i].add(pieces[i]), lengths)}
+                if len(lexicons[i].counts) > MAX_WORDS:
+                    raise DataError(
+                        f"{reader.files[number]}: over {MAX_WORDS:,} different words by line "
+                        f"{block.lines[-1]}. Check that it is text, or set a subword `tokenizer`."
+                    )
             elif is_list(column) and _may_be_numbers(values := column.flatten()):
                 values = (values if len(values) else pa.array([], pa.int64())).to_numpy()
                 counts = column.value_lengths().to_numpy()
