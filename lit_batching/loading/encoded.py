@@ -40,11 +40,12 @@ class Encoded:
         if left or opening:
             starts = starts - (len(opening) + left * (width - lengths))
         ids = self.table.take(self.rows.windows(starts, width))
-        np.putmask(ids, padding_mask(lengths, width, left), self.vocab.pad_id)
+        ids[padding_mask(lengths, width, left)] = self.vocab.pad_id
+        cells = ids.ravel()
         for place, marker in enumerate(opening):
-            _set(ids, place - lengths if left else place, marker)
+            cells[_firsts(ids.shape, lengths, left) + place] = marker
         for place, marker in enumerate(closing, -len(closing)):
-            _set(ids, place if left else lengths + place, marker)
+            cells[_column(ids.shape, place) + (width if left else lengths)] = marker
         return ids
 
     def packed(
@@ -70,19 +71,24 @@ class Encoded:
 
 def shifted(ids: Array, lengths: Ints, first: int, pad: int, left: bool = False) -> Array:
     """A decoder's input, padded or packed like `ids`: `first`, then each row less its last id."""
-    moved = np.empty_like(ids)
-    moved.ravel()[1:] = ids.ravel()[:-1]
+    moved = np.empty(ids.size + 1, ids.dtype)
+    moved[1:] = ids.ravel()
     if ids.ndim == 1:
         moved[offsets_of(lengths)[:-1]] = first
     else:
-        np.putmask(moved, padding_mask(lengths, ids.shape[1], left), pad)
-        _set(moved, -lengths if left else 0, first)
-    return moved
+        # Each row's last id has moved onto its padding, or onto the next row's first cell.
+        moved[_column(ids.shape, 0) + (ids.shape[1] if left else lengths)] = pad
+        if left:
+            moved[0] = pad
+        moved[_firsts(ids.shape, lengths, left)] = first
+    return moved[:-1].reshape(ids.shape)
 
 
-def _set(ids: Array, columns: Ints | int, marker: int) -> None:
-    """Write one cell of each row."""
-    ids[slice(None) if isinstance(columns, int) else _row_numbers(len(ids)), columns] = marker
+def _firsts(shape: tuple[int, ...], lengths: Ints, left: bool) -> Ints:
+    return _column(shape, shape[1]) - lengths if left else _column(shape, 0)
 
 
-_row_numbers = lru_cache(maxsize=1024)(np.arange)
+@lru_cache(maxsize=4096)
+def _column(shape: tuple[int, ...], column: int) -> Ints:
+    """A column's places in the flattened array, which index twice as fast as pairs do."""
+    return np.arange(shape[0]) * shape[1] + column

@@ -132,7 +132,9 @@ def test_batches_equal_a_plain_implementation(tmp_path_factory, rows, fixed):
     assert sorted(flat(indices(batches))) == list(range(len(rows)))
     for batch in batches:
         mine = [rows[i] for i in batch.index]
-        sources = [[*row[0], *(f"[{tag}]" for tag in row[2].split(";") if tag)] for row in mine]
+        sources = [
+            [*row[0], *(f"[{tag}]" for tag in row[2].strip(" ").split(";") if tag)] for row in mine
+        ]
         sources = [["<s>", *source[: 7 if fixed else None], "</s>"] for source in sources]
         assert spelt(data.source_vocab, batch.source, batch.source_lengths) == sources
         assert batch.source.shape[1] == (9 if fixed else max(map(len, sources)))
