@@ -54,6 +54,10 @@ class SentencePiece(Subwords):
     def join(self, tokens: Sequence[str]) -> str:
         return str(self.processor.decode_pieces(list(tokens))) if tokens else ""
 
+    def listed(self, texts: pa.Array) -> list[Any]:
+        """As bytes, which the library takes without decoding and encoding them again."""
+        return super().listed(texts.cast(pa.large_binary()))
+
     def encode_batch(self, texts: list[str]) -> list[list[int]]:
         return list(self.processor.encode(texts))
 

@@ -30,9 +30,13 @@ class Subwords(Tokenizer):
     def encode_batch(self, texts: list[str]) -> list[list[int]]:
         """The library's ids, with no special tokens."""
 
+    def listed(self, texts: pa.Array) -> list[Any]:
+        """What `encode_batch` takes."""
+        return list(texts.to_numpy(False).tolist())
+
     def split(self, texts: pa.Array) -> Pieces:
         def encode(part: slice) -> pa.Array:
-            return pa.array(self.encode_batch(texts[part].to_numpy(False).tolist()), ROWS_OF_IDS)
+            return pa.array(self.encode_batch(self.listed(texts[part])), ROWS_OF_IDS)
 
         # One thread converts its part to and from Python's lists while the other's is encoded.
         parts = list(chunks(len(texts), BATCH_ROWS))

@@ -1,8 +1,10 @@
 """Resuming under a stock Trainer, in one process."""
 
+import json
 import os
 import signal
 from itertools import islice
+from pathlib import Path
 
 import pytest
 import torch
@@ -201,3 +203,16 @@ def test_state_from_a_later_format_is_refused(tmp_path):
     for owner in (data, data.train_dataloader()):
         with pytest.raises(DataError, match="Upgrade"):
             owner.load_state_dict({**owner.state_dict(), "version": 99})
+
+
+def test_a_mid_epoch_checkpoint_of_format_version_1_resumes(fit, tmp_path):
+    """The JSON holds our part of a checkpoint as version 1 wrote it. Never regenerate it."""
+    stored = json.loads(Path(__file__).with_name("checkpoint_v1.json").read_text())
+    write_pairs(tmp_path, "train", random_pairs(24, words=4))
+    [(path, _), *_] = fit(hooks=["batch"], max_epochs=1)[1]
+    torch.save(torch.load(path, weights_only=True) | stored["checkpoint"], path)
+    resumed, _, runner = fit(path, data={"max_tokens": 40}, max_epochs=1)
+    assert sorted(stored["seen"] + flat(epoch_of(resumed, 0))) == list(range(24))
+    assert (
+        runner.datamodule.source_vocab.decode(runner.datamodule.source_vocab.encode("W1")) == "w1"
+    )
