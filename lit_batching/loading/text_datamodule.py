@@ -110,7 +110,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
         if "train" in names and self.input("train") is not None:
             # One batch builds what is made on first use: vocabularies, copy ids and raw text.
             train = self.split("train")
-            train.examples.collate(train.keep.argmax(keepdims=True))
+            train.examples.collate(train.keep.argmax(axis=0, keepdims=True))
 
     def facts(self, names: Sequence[str]) -> dict[str, object]:
         vocabs = {f"the {name} vocabulary": digest(v.state()) for name, v in self._vocabs.items()}

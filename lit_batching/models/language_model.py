@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lit_batching.loading.batch import mask_padding
 from lit_batching.models.attention import padded
-from lit_batching.models.base import ReferenceModel
+from lit_batching.models.causal_model import CausalModel
 from lit_batching.models.layout import Layout
 from lit_batching.models.scores import join_pieces
 from lit_batching.models.search import beam_search
@@ -54,7 +54,7 @@ class Continuation:
         self.prompts, self.padding = self.prompts[rows], self.padding[rows]
 
 
-class LanguageModel(ReferenceModel):
+class LanguageModel(CausalModel):
     """Logs perplexity, and predicts by continuing each line for up to `max_new_tokens`."""
 
     def __init__(
@@ -80,29 +80,9 @@ class LanguageModel(ReferenceModel):
         loss: Tensor = self.network(batch.target_in, batch.target_out, layout)
         return loss
 
-    def on_validation_epoch_end(self) -> None:
-        self._log_perplexity("val")
-
-    def on_test_epoch_end(self) -> None:
-        self._log_perplexity("test")
-
-    def predict_step(self, batch: LanguageModelBatch, batch_idx: int) -> list[str | None]:
-        """Each line's continuation. Of a split line, only the last part has one."""
-        vocab, lengths = self.data.target_vocab, batch.target_lengths
-        real = ~batch.target_mask
-        parts = torch.split(batch.target_in[real], lengths.tolist())
-        prompts = nn.utils.rnn.pad_sequence(list(parts), batch_first=True)
-        offset = self.data.position_offset if batch.target_packing else 0
-        decoder = Continuation(self.network, prompts, mask_padding(prompts, lengths), offset)
-        limits = torch.full((len(lengths),), self.hparams["max_new_tokens"], device=self.device)
-        rows = beam_search(decoder, limits, vocab, vocab.start_id, self.hparams["beam"]).tolist()
-        lasts = batch.target_out[real][lengths.cumsum(0) - 1].tolist()
-        return [
-            join_pieces(vocab.decode(row)) if last == vocab.end_id else None
-            for row, last in zip(rows, lasts, strict=True)
-        ]
-
-    def _log_perplexity(self, split: str) -> None:
-        """From the epoch's mean loss, since a mean of the batches' perplexities is not it."""
-        perplexity = self.trainer.callback_metrics[f"{split}/loss"].exp()
-        self.log(f"{split}/perplexity", perplexity, prog_bar=True, sync_dist=True, reduce_fx="max")
+    def generate(self, prompts: list[Tensor], lengths: Tensor, limits: Tensor) -> list[str]:
+        vocab, rows = self.data.target_vocab, nn.utils.rnn.pad_sequence(prompts, batch_first=True)
+        offset = self.data.position_offset if self.data.pack else 0
+        decoder = Continuation(self.network, rows, mask_padding(rows, lengths), offset)
+        ids = beam_search(decoder, limits, vocab, vocab.start_id, self.hparams["beam"])
+        return [join_pieces(vocab.decode(row)) for row in ids.tolist()]

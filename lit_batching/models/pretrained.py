@@ -11,8 +11,8 @@ from lit_batching.errors import DataError
 from lit_batching.extras import require
 from lit_batching.loading.batch import mask_padding
 from lit_batching.models.base import ReferenceModel
-from lit_batching.models.language_model import LanguageModel
-from lit_batching.models.translator import Translator
+from lit_batching.models.causal_model import CausalModel
+from lit_batching.models.pair_model import PairModel
 from lit_batching.tasks.for_transformers import IGNORED
 from lit_batching.tasks.lm import LanguageModelBatch
 from lit_batching.tasks.pair_batches import PairBatch
@@ -78,7 +78,7 @@ class Pretrained(ReferenceModel):
         return generated[:, first:]
 
 
-class PretrainedTranslator(Translator, Pretrained):
+class PretrainedTranslator(PairModel, Pretrained):
     """An encoder-decoder such as T5 or BART. `name` is its Hugging Face name or its folder."""
 
     network: Any
@@ -95,27 +95,22 @@ class PretrainedTranslator(Translator, Pretrained):
         bleu_tokenize: str = "13a",
         bleu_lowercase: bool = False,
     ) -> None:
-        super(Translator, self).__init__(learning_rate, warmup_steps)  # without its network
+        super().__init__(learning_rate, warmup_steps)
         self.save_hyperparameters()
         self.network = _load("AutoModelForSeq2SeqLM", name, vocab_sizes)
-        self._hypotheses, self._compiled = {}, None
-
-    def on_train_start(self) -> None:
-        super(Translator, self).on_train_start()  # only the reference network is compiled
 
     def summed_loss(self, batch: PairBatch) -> Tensor:
         loss: Tensor = self.network(**batch.as_transformers(), use_cache=False).loss
         return loss * batch.num_tokens
 
     def generate(self, batch: PairBatch) -> Tensor:
-        options, inputs = self.hparams, batch.as_transformers()
-        limits = (batch.source_lengths * options["length_ratio"] + options["length_margin"]).long()
-        limits = limits.clamp(max=self.positions - 1).to(self.device)
+        inputs = batch.as_transformers()
+        limits = self.output_limits(batch).clamp(max=self.positions - 1)
         prompt = inputs["input_ids"], inputs["attention_mask"]
         return self._generate(*prompt, limits, first=1)
 
 
-class PretrainedLanguageModel(LanguageModel, Pretrained):
+class PretrainedLanguageModel(CausalModel, Pretrained):
     """A causal model such as GPT-2. `name` is its Hugging Face name or its folder."""
 
     network: Any
@@ -129,7 +124,7 @@ class PretrainedLanguageModel(LanguageModel, Pretrained):
         beam: int = 1,
         max_new_tokens: int = 50,
     ) -> None:
-        super(LanguageModel, self).__init__(learning_rate, warmup_steps)  # without its network
+        super().__init__(learning_rate, warmup_steps)
         self.save_hyperparameters()
         self.network = _load("AutoModelForCausalLM", name, vocab_sizes)
 
@@ -141,19 +136,12 @@ class PretrainedLanguageModel(LanguageModel, Pretrained):
         logits = self.network(**inputs).logits.flatten(0, 1).float()
         return nn.functional.cross_entropy(logits, targets, ignore_index=IGNORED, reduction="sum")
 
-    def predict_step(self, batch: LanguageModelBatch, batch_idx: int) -> list[str | None]:
-        """Each line's continuation. Of a split line, only the last part has one."""
-        vocab, lengths, real = self.data.target_vocab, batch.target_lengths, ~batch.target_mask
-        rows = torch.split(batch.target_in[real], lengths.tolist())
-        prompts = nn.utils.rnn.pad_sequence(list(rows), True, vocab.pad_id, padding_side="left")
-        limits = torch.full((len(rows),), self.hparams["max_new_tokens"], device=self.device)
-        mask = ~mask_padding(prompts, lengths, left=True)
-        ids = self._generate(prompts, mask.long(), limits, first=prompts.shape[1])
-        lasts = batch.target_out[real][lengths.cumsum(0) - 1].tolist()
-        return [
-            vocab.decode(row).strip() if last == vocab.end_id else None
-            for row, last in zip(ids.tolist(), lasts, strict=True)
-        ]
+    def generate(self, prompts: list[Tensor], lengths: Tensor, limits: Tensor) -> list[str]:
+        vocab = self.data.target_vocab
+        rows = nn.utils.rnn.pad_sequence(prompts, True, vocab.pad_id, padding_side="left")
+        mask = ~mask_padding(rows, lengths, left=True)
+        ids = self._generate(rows, mask.long(), limits, first=rows.shape[1])
+        return [vocab.decode(row).strip() for row in ids.tolist()]
 
 
 def _load(auto: str, name: str, vocab_sizes: Mapping[str, int]) -> Any:

@@ -1,23 +1,19 @@
 """The reference LightningModule for pair tasks."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from lit_batching.loading.results import gather_by_index
-from lit_batching.models.base import ReferenceModel
 from lit_batching.models.compiling import compiled
 from lit_batching.models.encoder_decoder import CachedDecoder, EncoderDecoder, Source
 from lit_batching.models.layout import Layout
-from lit_batching.models.scores import bleu, join_pieces
+from lit_batching.models.pair_model import PairModel
 from lit_batching.models.search import beam_search
 from lit_batching.tasks.pair_batches import PairBatch
 
 
-class Translator(ReferenceModel):
+class Translator(PairModel):
     """An output has at most `length_ratio` x its source's length + `length_margin` tokens."""
 
     def __init__(
@@ -53,7 +49,6 @@ class Translator(ReferenceModel):
             share_embeddings=share_embeddings,
             copy=copy,
         )
-        self._hypotheses: dict[int, str] = {}
         self._compiled: Callable[..., Tensor] | None = None
 
     def on_train_start(self) -> None:
@@ -83,37 +78,7 @@ class Translator(ReferenceModel):
         return loss
 
     def generate(self, batch: PairBatch) -> Tensor:
-        """(B, longest) padded ids."""
-        options, vocab = self.hparams, self.data.target_vocab
-        limits = (batch.source_lengths * options["length_ratio"] + options["length_margin"]).long()
+        vocab = self.data.target_vocab
         first = vocab.end_id if getattr(self.data, "decoder_start", "") == "end" else vocab.start_id
         decoder = CachedDecoder(self.network, Source.of(batch))
-        return beam_search(decoder, limits.to(self.device), vocab, first, options["beam"])
-
-    def predict_step(self, batch: PairBatch, batch_idx: int) -> list[str]:
-        rows, vocab = self.generate(batch).tolist(), self.data.target_vocab
-        extras = batch.oov_words or [[]] * len(rows)
-        return [join_pieces(vocab.decode(*row)) for row in zip(rows, extras, strict=True)]
-
-    def test_step(self, batch: PairBatch, batch_idx: int) -> Any:
-        hypotheses = self.predict_step(batch, batch_idx)
-        if batch.target_out is not None:
-            super().test_step(batch, batch_idx)
-            self._hypotheses.update(zip(batch.index.tolist(), hypotheses, strict=True))
-        return hypotheses
-
-    def on_test_epoch_end(self) -> None:
-        hypotheses, self._hypotheses = gather_by_index(self._hypotheses), {}
-        if hypotheses:
-            references = self.data.texts("test", "target", list(hypotheses))
-            for name, score in self.scores(list(hypotheses.values()), references).items():
-                self.log(f"test/{name}", score, sync_dist=True, reduce_fx="max")
-
-    def scores(self, hypotheses: list[str], references: list[Any]) -> dict[str, float]:
-        options = self.hparams["bleu_tokenize"], self.hparams["bleu_lowercase"]
-        score, signature = bleu(hypotheses, references, *options)
-        if self.trainer.is_global_zero:
-            folder = Path(self.trainer.default_root_dir)
-            folder.mkdir(parents=True, exist_ok=True)
-            (folder / "bleu_signature.txt").write_text(signature + "\n")
-        return {"bleu": score}
+        return beam_search(decoder, self.output_limits(batch), vocab, first, self.hparams["beam"])
