@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from lit_batching.errors import DataError
 
-BLOCK_BYTES = 1 << 23
+BLOCK_BYTES = 1 << 22
 MAX_LINE_CHARACTERS = 1 << 26
 
 

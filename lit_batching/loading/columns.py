@@ -1,6 +1,5 @@
 """A reader's columns through the cache: as tokens, as numbers, or as raw text."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -23,7 +22,7 @@ from lit_batching.store.ragged import Ragged, Shards
 from lit_batching.text.lexicon import Lexicon
 from lit_batching.text.tokenizers import Pieces, Tokenizer
 
-THREADS = min(os.cpu_count() or 1, 4)
+THREADS = 2  # more would only wait for the thread that reads and writes, and hold more blocks
 
 
 @dataclass(frozen=True)

@@ -138,10 +138,11 @@ def _cut(data: Array, starts: Ints, row_offsets: Ints) -> Pieces:
 def _cut_after_spaces(texts: pa.Array) -> Pieces:
     data, offsets = to_bytes(texts)
     filled = data != ord(" ")
-    after_gap = np.empty(len(data) + 1, bool)
-    np.logical_not(filled, out=after_gap[1:])
-    after_gap[offsets] = True
-    return _cut(data, np.flatnonzero(filled & after_gap[:-1]), offsets)
+    begins = np.zeros_like(filled)
+    np.greater(filled[1:], filled[:-1], out=begins[1:])
+    firsts = offsets[offsets < len(data)]
+    begins[firsts] = filled[firsts]
+    return _cut(data, np.flatnonzero(begins), offsets)
 
 
 def _without_empty(rows: pa.ListArray) -> Pieces:
