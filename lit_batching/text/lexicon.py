@@ -27,7 +27,7 @@ class Lexicon:
         # each block, so later words are left to the dict.
         words = pieces.words.cast(pa.large_string())
         known = pc.index_in(words, self._first)
-        numbers = known.fill_null(0).to_numpy().astype(np.uint32)
+        numbers: Ints = known.fill_null(0).to_numpy().astype(np.uint32)
         rest = known.is_null().to_numpy(zero_copy_only=False)
         others = words.filter(rest).to_numpy(zero_copy_only=False)
         numbers[rest] = np.fromiter(map(self._numbers.__getitem__, others), np.uint32, len(others))
