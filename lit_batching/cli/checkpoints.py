@@ -12,6 +12,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from omegaconf import DictConfig, OmegaConf
 
 from lit_batching.errors import DataError, check_version
+from lit_batching.formats.layout import split_files
 from lit_batching.loading.options import SPLITS
 
 FORMAT_VERSION = 1
@@ -21,12 +22,12 @@ CHOICES = (*GROUPS, "experiment")
 # Typing the first of these also discards the checkpoint's values for the others.
 REPLACES = {
     "path": SPLITS,
-    "max_tokens": ("batch_size",),
-    "batch_size": ("max_tokens", "tokens_per_update"),
-    "accumulate_grad_batches": ("tokens_per_update",),
     "val": ("val_size",),
-    "test": ("test_size",),
+    "test": ("test_size", "predict"),
+    "accumulate_grad_batches": ("tokens_per_update",),
+    "tokens_per_update": ("accumulate_grad_batches",),
 }
+KEPT_OF_TRAINER = ("accumulate_grad_batches", "gradient_clip_val")
 
 
 def read_checkpoint(path: str) -> dict[str, Any]:
@@ -64,7 +65,7 @@ class Run:
         self.config = config
         self.choices = {group: hydra.runtime.choices.get(group) for group in CHOICES}
         # Passed as plain arguments and never through Hydra, where a `_target_` would run code.
-        self.inherited: dict[str, dict[str, Any]] = {group: {} for group in GROUPS}
+        self.inherited: dict[str, dict[str, Any]] = {g: {} for g in (*GROUPS, "trainer")}
         if not saved or self.choices["experiment"] not in (None, saved["choices"]["experiment"]):
             return  # another experiment says for itself what it wants
         keys = [
@@ -73,7 +74,7 @@ class Run:
         for group in groups:
             typed = {key[:2][-1] for key in keys if len(key) == 1 or key[0] in (group, "trainer")}
             typed |= {other for name in typed for other in REPLACES.get(name, ())}
-            known = set(config[group]) - typed
+            known = set(config[group]) - typed - _found_in(config.data.get("path"))
             self.inherited[group] = {
                 k: v for k, v in saved[group].items() if k in known and k[0] != "_"
             }
@@ -86,11 +87,20 @@ class Run:
 
     def record(self) -> dict[str, Any]:
         options = {group: self.options(group) for group in GROUPS}
+        trainer = {name: self.config.trainer[name] for name in KEPT_OF_TRAINER}
+        options["trainer"] = trainer | self.inherited["trainer"]
         return {"version": FORMAT_VERSION, "choices": self.choices, **options}
 
 
+def _found_in(path: object) -> set[str]:
+    """The sizes to carve that a typed folder makes needless, by holding those splits."""
+    if not isinstance(path, str) or not Path(path).is_dir():
+        return set()
+    return {f"{split}_size" for split in ("val", "test") if split_files(Path(path), split)}
+
+
 class KeepRun(Callback):
-    """Puts the run's record and metrics in every checkpoint, and saves one on SIGTERM."""
+    """Puts the run's record and metrics in every checkpoint, and saves one as the run ends."""
 
     def __init__(self, record: dict[str, Any], last: Path) -> None:
         self.record, self.last = record, last
@@ -100,6 +110,11 @@ class KeepRun(Callback):
     ) -> None:
         metrics = {name: float(value) for name, value in trainer.callback_metrics.items()}
         checkpoint[KEY] = {**self.record, "metrics": metrics}
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        """The run may have gone on since the last validation, where checkpoints are saved."""
+        if trainer.checkpoint_callback and not getattr(trainer, "fast_dev_run", False):
+            trainer.save_checkpoint(self.last, weights_only=False)
 
     def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
         # Saving needs every rank, and other errors may have reached only this one.

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 from hydra.core.hydra_config import HydraConfig
 from hydra.utils import instantiate
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import LightningModule
 from omegaconf import DictConfig
 
 from lit_batching.cli.checkpoints import KEY, Run, read_checkpoint
+from lit_batching.cli.fitting import fit, metrics_of
 from lit_batching.cli.report import write_report
 from lit_batching.cli.toys import toy_options
 from lit_batching.cli.trainer import count_ranks, make_trainer
@@ -22,7 +23,9 @@ from lit_batching.loading.text_datamodule import TextDataModule
 log = logging.getLogger("lit_batching")
 
 STAGES = ("fit", "test", "predict", "report")
-OF_THE_OLD_CORPUS = {"length_limits": None, "found_budget": None, "columns": [None, None]}
+OF_THE_OLD_CORPUS = dict.fromkeys(("length_limits", "found_budget", "carving")) | {
+    "columns": [None] * 2
+}
 
 
 def run_job(config: DictConfig) -> float | None:
@@ -33,7 +36,7 @@ def run_job(config: DictConfig) -> float | None:
     if stage in ("test", "predict") and not (resumed or initial):
         raise DataError(f"stage={stage} needs a trained model. Give ckpt_path=FILE.")
     checkpoint = read_checkpoint(resumed or initial) if resumed or initial else {}
-    run = Run(config, checkpoint.get(KEY), ("data", "model") if resumed else ("model",))
+    run = Run(config, checkpoint.get(KEY), ("data", "model", "trainer") if resumed else ("model",))
     folder = Path(HydraConfig.get().runtime.output_dir)
 
     data = _make_data(run, folder, checkpoint, resuming=bool(resumed))
@@ -49,20 +52,16 @@ def run_job(config: DictConfig) -> float | None:
     if stage == "fit":
         if data.input("test") is not None:
             data.setup("test")  # a bad file should not wait for the end of training
-        trainer.fit(model, datamodule=data, ckpt_path=resumed, weights_only=True)
-        metrics = _metrics(trainer)
-        if best := getattr(trainer.checkpoint_callback, "best_model_path", ""):
-            kept = read_checkpoint(best)
-            model.load_state_dict(kept["state_dict"])
-            metrics |= kept[KEY]["metrics"]
+        metrics = fit(run, trainer, model, data, checkpoint if resumed else {}, folder)
     if stage == "predict":
         trainer.predict(model, datamodule=data, return_predictions=False)
     elif stage == "test" or data.input("test") is not None:
         trainer.test(model, datamodule=data)
-        metrics |= _metrics(trainer)
+        metrics |= metrics_of(trainer)
     if trainer.is_global_zero:
         file = folder / "metrics.json"
-        earlier = json.loads(file.read_text()) if file.exists() else {}
+        same_model = file.exists() and (stage != "fit" or resumed)
+        earlier = json.loads(file.read_text()) if same_model else {}
         file.write_text(json.dumps(earlier | metrics, indent=2) + "\n")
         log.info("Results are in %s", folder)
     return metrics.get(run.config.monitor)
@@ -102,7 +101,3 @@ def _make_model(run: Run, data: TextDataModule[Any], checkpoint: dict[str, Any])
 def _build(config: DictConfig, options: dict[str, Any]) -> Any:
     """Called outside `instantiate`, which would wrap errors and interpret the options."""
     return instantiate(config, _partial_=True, _convert_="all")(**options)
-
-
-def _metrics(trainer: Trainer) -> dict[str, float]:
-    return {name: float(value) for name, value in trainer.callback_metrics.items()}

@@ -22,6 +22,7 @@ from lit_batching.loading.text_datamodule import TextDataModule
 def make_trainer(run: Run, data: TextDataModule[Any], folder: Path) -> Trainer:
     config = run.config
     partial = instantiate(config.trainer, _partial_=True, _convert_="all")
+    partial.keywords.update(run.inherited["trainer"])
     given = partial.keywords
 
     def build(**overrides: Any) -> Trainer:
@@ -34,7 +35,7 @@ def make_trainer(run: Run, data: TextDataModule[Any], folder: Path) -> Trainer:
             trainer: Trainer = partial(
                 default_root_dir=given["default_root_dir"] or folder,
                 logger=logger,
-                callbacks=[*(given["callbacks"] or []), *_callbacks(run, data, folder)],
+                callbacks=[*_callbacks(run, data, folder), *(given["callbacks"] or [])],
                 **overrides,
             )
         except (MisconfigurationException, TypeError, ValueError) as error:

@@ -5,7 +5,6 @@ and lets a stray quote swallow the rows after it.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -29,11 +28,12 @@ class Dialect:
     delimiter: str
     quoting: bool
     skip_rows: int
+    keep_blank: bool = False
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Row i has `widths[i]` of the `cells` from `firsts[i]`. Each cell ends in its delimiter."""
+    """Row i has `widths[i]` of the `cells` from `firsts[i]`. Each ends in a delimiter. Blank: 0."""
 
     cells: pa.Array
     firsts: Ints
@@ -60,14 +60,18 @@ def delimited_blocks(
     file: Path, columns: Sequence[Column], encoding: str, dialect: Dialect
 ) -> Iterator[Block]:
     """The first row is the header, unless the columns are numbers."""
-    blocks = (rows for rows in _rows(file, encoding, dialect) if len(rows.lines))
-    if (first := next(blocks, None)) is None:
-        return
-    header = first.row(0)
-    positions = [_position(column, first, file, dialect) for column in columns]
-    numbered = all(map(is_number, columns))
-    for rows in chain([first if numbered else first.select(slice(1, None))], blocks):
-        if (uneven := rows.widths != len(header)).any():
+    numbered, header = all(map(is_number, columns)), None
+    positions = [0] * len(columns)
+    for rows in _rows(file, encoding, dialect):
+        if header is None and rows.widths.any():
+            first = rows.select(rows.widths > 0)
+            header = first.row(0)
+            positions = [_position(column, first, file, dialect) for column in columns]
+            rows = rows if numbered else rows.select(rows.lines > first.lines[0])
+        if not dialect.keep_blank or (header is None and not numbered):
+            rows = rows.select(rows.widths > 0)
+        filled = rows.widths > 0
+        if header and (uneven := filled & (rows.widths != len(header))).any():
             row = uneven.argmax()
             fix = QUOTE_FIX if dialect.quoting else "If a spreadsheet wrote it, set quoting=true."
             raise DataError(
@@ -75,7 +79,10 @@ def delimited_blocks(
                 f"{first.lines[0]} has {len(header)}. Look for a missing or extra "
                 f"{dialect.delimiter!r}. {fix}"
             )
-        yield Block([rows.texts(rows.firsts + position) for position in positions], rows.lines)
+        cells = [rows.texts(rows.firsts + position * filled) for position in positions]
+        yield Block(
+            cells if filled.all() else [pc.if_else(filled, c, "") for c in cells], rows.lines
+        )
 
 
 def _position(column: Column, rows: Rows, file: Path, dialect: Dialect) -> int:
@@ -106,7 +113,7 @@ def _cause(column: Column, rows: Rows, dialect: Dialect) -> str:
 
 
 def _rows(file: Path, encoding: str, dialect: Dialect) -> Iterator[Rows]:
-    """Rows that are not blank. A quoted cell that a block leaves open waits for the next."""
+    """A quoted cell that a block leaves open waits for the next."""
     line, rest = 1, b""
     for text in utf8_blocks(file, encoding):
         while line <= dialect.skip_rows and text:
@@ -131,7 +138,7 @@ def _rows(file: Path, encoding: str, dialect: Dialect) -> Iterator[Rows]:
         lines = line + np.searchsorted(newlines, starts)
         cells = from_bytes(data[: starts[-1]], cell_starts[: bounds[-1]])
         rows = Rows(cells, bounds[:-1], np.diff(bounds), lines[:-1], dialect.quoting)
-        yield rows.select(_filled(data, starts, dialect))
+        yield replace(rows, widths=rows.widths * _filled(data, starts, dialect))
         line, rest = int(lines[-1]), data[starts[-1] :].tobytes()
         if len(rest) > MAX_LINE_CHARACTERS:
             break

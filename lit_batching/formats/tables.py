@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from lit_batching.formats.cells import Column, MissingColumn, as_cells, is_list, joined
@@ -43,6 +44,8 @@ class Table(Reader):
     quoting: bool | None = None
     skip_rows: int = 0
     join_lists: bool = False
+    keep_blank: bool = False
+    """Whether a blank line is a row of empty cells, as it is in a prediction file."""
     formats: tuple[str, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -77,11 +80,22 @@ class Table(Reader):
         if (kind := _format(file)) == "columnar":
             return columnar_blocks(file, self.columns)
         if kind == "json":
-            return json_blocks(file, self.columns, self.encoding)
+            blocks = json_blocks(file, self.columns, self.encoding)
+            return _every_line(blocks) if self.keep_blank and _suffix(file) != ".json" else blocks
         delimiter = self.delimiter or ("," if kind == "csv" else "\t")
         quoting = kind == "csv" if self.quoting is None else self.quoting
-        dialect = Dialect(delimiter, quoting, self.skip_rows)
+        dialect = Dialect(delimiter, quoting, self.skip_rows, self.keep_blank)
         return delimited_blocks(file, self.columns, self.encoding, dialect)
+
+
+def _every_line(blocks: Iterator[Block]) -> Iterator[Block]:
+    """With nulls for the lines that the blocks pass over."""
+    line = 1
+    for block in (block for block in blocks if len(block.lines)):
+        lines = np.arange(line, block.lines[-1] + 1)
+        rows = pa.array(np.searchsorted(block.lines, lines), mask=~np.isin(lines, block.lines))
+        yield Block([column.take(rows) for column in block.columns], lines)
+        line += len(lines)
 
 
 def _suffix(path: Path) -> str:

@@ -40,7 +40,7 @@ class Corpus:
         self.members: Bools | None = None
         self.tokens: dict[str, Tokens] = {}
         self.numbers: dict[str, Ragged] = {}
-        self._cache, self.tokenizers = cache, tokenizers
+        self.cache, self.tokenizers = cache, tokenizers
         self._texts: dict[str, pa.Array] = {}
         loaded = [load_columns(reader, tokenizers, cache) for reader in readers]
         self._file_rows = _shared_rows(readers, loaded)
@@ -71,7 +71,7 @@ class Corpus:
         if isinstance(reader, DataBin):
             return _spelt_out(self.tokens[column], rows)
         if column not in self._texts:
-            self._texts[column] = load_text(reader, column, self._cache)
+            self._texts[column] = load_text(reader, column, self.cache)
         aligned = self._rows[number]
         texts = self._texts[column].take(rows if isinstance(aligned, slice) else aligned[rows])
         if is_list(texts):
@@ -89,7 +89,7 @@ class Corpus:
         """Arrays computed from this corpus, cached for each `repr(recipe)`."""
         columns = [(reader, reader.names) for reader in self.readers]
         inputs = [file for reader in self.readers for file in reader.inputs]
-        return self._cache.entry((recipe, columns, self.tokenizers), inputs, build)
+        return self.cache.entry((recipe, columns, self.tokenizers), inputs, build)
 
     def _aligned(self, columns: Columns) -> Ints | slice:
         if (columns.file_rows[:-1] == self._file_rows[:-1]).all():

@@ -99,10 +99,12 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         check_version("checkpoint", state_dict["version"], FORMAT_VERSION)
+        self.found_budget = state_dict["found_budget"]
+        if (trainer := self.running_trainer()) and trainer.state.fn != "fit":
+            return  # the limit binds only a run that resumes
         if not self._training_limits() == self.cell_limits == state_dict["length_limits"]:
             self._splits.pop("train", None)
         self._saved_limits = state_dict["length_limits"]
-        self.found_budget = state_dict["found_budget"]
 
     def __getstate__(self) -> dict[str, Any]:
         """Without what was loaded: a spawned process maps the cache again."""

@@ -4,6 +4,7 @@ nothing before the first `next`, since Lightning makes them before it says which
 """
 
 import logging
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Generic
@@ -28,8 +29,6 @@ FORMAT_VERSION = 1
 class Loader(Generic[B_co]):
     """Serves this rank's share of a split, the same way every time."""
 
-    batch_sampler = None  # Lightning looks here, and at `sampler`, for a `set_epoch`
-
     def __init__(self, data: "BudgetDataModule[Any, B_co]", name: str) -> None:
         self.data, self.name = data, name
         self.epoch = 0
@@ -38,6 +37,16 @@ class Loader(Generic[B_co]):
     @property
     def sampler(self) -> "Loader[B_co]":
         return self
+
+    @property
+    def batch_sampler(self) -> None:
+        """Lightning looks here, and at `sampler`, for a `set_epoch`. Nothing else does."""
+        if self.name == "train" and self.data.trainer is None:
+            warnings.warn(
+                "A Trainer was given a bare loader, which cannot follow its accumulation or resume "
+                "exactly. Pass the DataModule: trainer.fit(model, datamodule=data).",
+                stacklevel=1,
+            )
 
     @property
     def split(self) -> Split[B_co]:

@@ -108,6 +108,8 @@ class Split(Generic[B_co]):
             for name in asked:
                 check_choice("a key of max_length", name, known)
         asked = dict.fromkeys(counts, asked.get("sentences")) | dict(asked)
+        if self.input.split == "predict" and "source" in sizes.lengths:
+            asked.pop("target", None)  # whether a row is answered depends on its source alone
         limits = [Limit(name, n, "max_length") for name in sizes.lengths if (n := asked.get(name))]
         cells = {name: limit_of(name, rules.max_cells) for name in sizes.tensors}
         return limits + [Limit(name, n, "max_tokens") for name, n in cells.items() if n]

@@ -1,5 +1,6 @@
 """The base of the DataModules that read text files: locations, carving and checkpoints."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +30,8 @@ from lit_batching.text.subwords import Subwords
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import Vocab
 
+log = logging.getLogger("lit_batching")
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
@@ -36,6 +39,10 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
 
     CHECKPOINTED: ClassVar[tuple[str, ...]] = ()
     """A task's options that a trained model depends on. A checkpoint's values win."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._carving: dict[str, Any] | None = None
 
     @abstractmethod
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
@@ -89,6 +96,8 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             return self.in_folder(path, split)
         elif location is None and split == "train":
             location = self.path
+        elif location is None and is_path(self.path) and self.train is not None:
+            raise DataError(f"{self.path} is no folder, so it has no {split} split. Check `path`.")
         if isinstance(location, Mapping) and not isinstance(location, HuggingFaceDataset):
             return self.at({side: self.local(file) for side, file in location.items()}, split)
         return [] if location is None else self.at(self.local(location), split)
@@ -103,7 +112,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             raise self.missing("train")
         members = self._members(whole)
         self._inputs |= {name: whole.part(name, rows) for name, rows in members.items()}
-        return self._inputs[split]
+        return self._inputs[split] if split in members else self._corpus(split)
 
     def load(self, names: Sequence[str]) -> None:
         super().load(names)
@@ -137,6 +146,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             "vocabs": {name: vocab.state() for name, vocab in self.vocabs.items()},
             "options": self._checkpointed(),
             "columns": [self.source, self.target],
+            "carving": self._carving or self._own_carving(),
         }
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -149,14 +159,25 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             setattr(self, name, state_dict["options"].get(name, getattr(self, name)))
         if self.source is None and self.target is None:
             self.source, self.target = state_dict["columns"]
-        if before != (self.text_tokenizer, self._checkpointed(), vocabs):
+        moved = self.carved and state_dict.get("carving") not in (None, self._own_carving())
+        self._carving = state_dict.get("carving")
+        if moved or before != (self.text_tokenizer, self._checkpointed(), vocabs):
             self.forget()
+
+    def _own_carving(self) -> dict[str, Any] | None:
+        """Kept in checkpoints, so that a model is never tested on what it was trained on."""
+        train = self._inputs.get("train")
+        if train is None or not self.carved:
+            return None
+        return {"content": train.content, "sizes": self.carved, "seed": self.split_seed}
 
     def _checkpointed(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.CHECKPOINTED}
 
     def _corpus(self, split: str) -> Corpus | None:
         readers = self.readers(split)
+        if split == "predict":
+            readers = [replace(r, keep_blank=True) if type(r) is Table else r for r in readers]
         return Corpus(split, readers, self.tokenizers(), Cache(self.cache_dir)) if readers else None
 
     def _training_corpus(self, afresh: bool = False) -> Corpus | None:
@@ -168,6 +189,18 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
 
     def _members(self, whole: Corpus) -> dict[str, Bools]:
         """Carved by words, so that the splits never depend on a subword model."""
+        if self._carving and self._carving["content"] == whole.content:
+            sizes, seed = self._carving["sizes"], self._carving["seed"]
+            self.val_size, self.test_size, self.split_seed = (
+                sizes.get("val"),
+                sizes.get("test"),
+                seed,
+            )
+        elif self._carving:
+            log.warning(
+                "The checkpoint's splits were carved from other data. If this is that corpus, "
+                "edited, then the splits have moved and hold examples that it trained on."
+            )
         if self.uses_subwords and not isinstance(whole.readers[0], DataBin):
             text = self.text_tokenizer
             words = Untrained(lowercase=text.lowercase, normalize=text.normalize)

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
+from lit_batching.errors import DataError
+
 # Not cuDNN's, which takes 0.4 s to prepare for each new shape.
 KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -33,6 +35,8 @@ def padded(padding: Tensor | None = None, causal: bool = False) -> Attend:
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
+        if width % heads:
+            raise DataError(f"model.width={width} must be a multiple of model.heads={heads}.")
         self.heads = heads
         self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.output = nn.Linear(width, width)

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping
 
 import torch
+from sacrebleu import BLEU
 from torch import Tensor
 
+from lit_batching.errors import check_choice, check_whole
 from lit_batching.models.compiling import compiled
 from lit_batching.models.encoder_decoder import CachedDecoder, EncoderDecoder, Source
 from lit_batching.models.layout import Layout
@@ -38,6 +40,8 @@ class Translator(PairModel):
     ) -> None:
         super().__init__(learning_rate, warmup_steps)
         self.save_hyperparameters()
+        check_whole("model.beam", beam)
+        check_choice("model.bleu_tokenize", bleu_tokenize, BLEU.TOKENIZERS)
         self.network = EncoderDecoder(
             vocab_sizes["source"],
             vocab_sizes["target"],

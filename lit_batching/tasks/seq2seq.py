@@ -124,4 +124,14 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
                 f"{sides['source'][0]} has no target file, which the {split} split needs. Check "
                 "`source` and `target`, and give a prefix or {source: FILE, target: FILE}."
             )
-        return [parallel.reader(side, files, self.encoding) for side, files in sides.items()]
+        readers = [parallel.reader(side, files, self.encoding) for side, files in sides.items()]
+        if (
+            readers
+            and isinstance(readers[0], DataBin)
+            and (self.source_prefix or self.tokenizer == "characters")
+        ):
+            raise DataError(
+                f"{readers[0].files[0]} is tokenised already, so neither source_prefix nor "
+                "tokenizer=characters can apply. Leave them out, or give the text."
+            )
+        return readers

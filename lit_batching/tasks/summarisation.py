@@ -20,7 +20,6 @@ from lit_batching.loading.examples import B_co
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
-from lit_batching.store.cache import Cache
 from lit_batching.tasks.summary_corpus import Documents
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import SPELLINGS, Vocab
@@ -75,7 +74,7 @@ class SummarisationDataModule(TextDataModule[B_co]):
 
     def documents_of(self, corpus: Corpus) -> Documents:
         options = self.language, self.label_format, self.target_list == "references"
-        return Documents(corpus, Cache(self.cache_dir), self.text_tokenizer, *options)
+        return Documents(corpus, corpus.cache, self.text_tokenizer, *options)
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
         tables = find_split(folder, split, is_table)

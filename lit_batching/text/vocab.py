@@ -118,7 +118,7 @@ class Vocab:
     def decode(self, ids: Sequence[int] | HasToList, oov_words: Sequence[str] = ()) -> str:
         """The text, without padding and markers. Ids past the last stand for `oov_words`."""
         listed = ids if isinstance(ids, Sequence) else ids.tolist()
-        spoken = [i for i in map(int, listed) if i not in self._silent]
+        spoken = [i for i in map(int, listed) if i >= 0 and i not in self._silent]
         size = len(self.tokens)
         words = [self.tokens[i] if i < size else oov_words[i - size] for i in spoken]
         return self.tokenizer.join(words)

@@ -149,3 +149,37 @@ def test_two_ranks_give_the_scores_of_one(tmp_path):
     _, two = train_py(tmp_path / "two", "trainer=ddp_cpu", *exact)
     for name in ("val/loss", "test/loss", "test/bleu"):
         assert two[name] == pytest.approx(one[name], rel=1e-6)
+
+
+def test_a_run_resumed_in_a_new_folder_keeps_its_best_weights_and_accumulation(tmp_path):
+    data = [f"data.path={write_corpus(tmp_path / 'data')}", "data.max_tokens=256"]
+    overfit = [
+        "model.warmup_steps=5",
+        "model.learning_rate=0.03",
+        "trainer.accumulate_grad_batches=2",
+    ]
+    _, first = train_py(tmp_path / "first", *data, *TINY, *overfit, "trainer.max_epochs=16")
+    moved = (tmp_path / "first").rename(tmp_path / "moved")
+    resume = f"ckpt_path={moved}/checkpoints/last.ckpt"
+    assert train_py(tmp_path / "second", resume, "trainer.max_epochs=18")[1] == first
+    before, after = (
+        torch.load(run / "checkpoints/last.ckpt", weights_only=True)
+        for run in (moved, tmp_path / "second")
+    )
+    assert after["global_step"] / 18 == before["global_step"] / 16
+    assert "init_from" in train_py(tmp_path, resume, "model.learning_rate=1", check=False)[0].stderr
+
+
+def test_a_typed_folder_replaces_a_checkpoints_carved_test_split(tmp_path):
+    carved = [f"data.train={write_corpus(tmp_path / 'a')}/train", "data.test_size=11"]
+    stops_early = ["data.max_tokens=64", "trainer.max_steps=7", "trainer.val_check_interval=5"]
+    train_py(tmp_path, *carved, "data.val_size=9", *TINY, *stops_early)
+    last = tmp_path / "checkpoints/last.ckpt"
+    assert torch.load(last, weights_only=True)["global_step"] == 7
+    train_py(
+        tmp_path,
+        "stage=test",
+        f"ckpt_path={last}",
+        f"data.path={write_corpus(tmp_path / 'b', test=7)}",
+    )
+    assert (tmp_path / "predictions.txt").read_text().count("\n") == 7

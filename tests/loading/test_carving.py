@@ -32,3 +32,15 @@ def test_only_split_seed_moves_the_carving(tmp_path):
 def test_carving_must_leave_training_data(tmp_path):
     with pytest.raises(DataError, match="val_size=100 leaves none"):
         carved(tmp_path, val_size=100)
+
+
+def test_a_checkpoint_repeats_its_carving_or_says_that_it_cannot(tmp_path, caplog):
+    trained, (*_, held_out) = carved(tmp_path, val_size=10, test_size=10, split_seed=1)
+    later = Seq2SeqDataModule(path=tmp_path / "all", test_size=20)
+    later.setup("test")
+    later.load_state_dict(trained.state_dict())
+    assert sorted(flat(indices(later.test_dataloader()))) == held_out and not caplog.text
+    edited = Seq2SeqDataModule(path=write_pairs(tmp_path, "all", PAIRS[1:]) / "all", test_size=10)
+    edited.load_state_dict(trained.state_dict())
+    edited.setup("test")
+    assert "the splits have moved" in caplog.text

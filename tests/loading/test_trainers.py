@@ -157,3 +157,17 @@ def test_on_cuda_batches_arrive_pinned_and_the_step_never_waits_for_the_host(fol
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert runner.global_step == 8 and not our_threads()
+
+
+def test_a_bare_loader_under_a_trainer_says_what_it_cannot_do(folder):
+    with pytest.warns(UserWarning, match="Pass the DataModule"):
+        trainer(max_steps=1).fit(Probe(), Seq2SeqDataModule(path=folder).train_dataloader())
+
+
+def test_evaluating_a_checkpoint_puts_no_length_limit_on_a_later_fit(folder, tmp_path):
+    runner = trainer(max_steps=1)
+    runner.fit(Probe(), Seq2SeqDataModule(path=folder, max_tokens=8))
+    runner.save_checkpoint(tmp_path / "small.ckpt", weights_only=False)
+    data = Seq2SeqDataModule(path=folder)
+    trainer().validate(Probe(), data, ckpt_path=tmp_path / "small.ckpt")
+    assert len(flat(indices(data.train_dataloader()))) == 120

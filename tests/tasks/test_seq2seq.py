@@ -6,7 +6,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lit_batching import DataError, Seq2SeqDataModule
+from lit_batching import DataError, Seq2SeqDataModule, Vocab
 from tests.formats.databin_files import write_dictionary
 from tests.support import (
     flat,
@@ -230,3 +230,27 @@ def test_a_plain_loop_gets_a_new_epoch_after_each_whole_pass(tmp_path):
     for epoch in range(3):
         told.set_epoch(epoch)
         assert indices(loader) == indices(told) == indices(told)
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "columns"),
+    [
+        ("new.tsv", ["", "a\tx", " ", "b\ty"], {"source": 0, "target": 1}),
+        ("new.csv", ["id,source", "", "1,a", ",", '2,"b\n"'], {}),
+        ("new.jsonl", ["", '{"source": "a"}', "", '{"source": "b"}'], {}),
+    ],
+)
+def test_blank_lines_of_a_prediction_table_are_examples(tmp_path, name, lines, columns):
+    file, vocab = write_lines(tmp_path / name, lines), Vocab.from_words("ab")
+    loader = Seq2SeqDataModule(predict=file, vocab=vocab, **columns).predict_dataloader()
+    assert rows_by_index(loader) == {0: [2], 1: [4, 2], 2: [2], 3: [5, 2]}
+
+
+def test_a_long_reference_does_not_keep_its_source_from_being_predicted(uneven):
+    data = Seq2SeqDataModule(path=uneven, predict=uneven / "valid", max_length={"target": 3})
+    assert list(rows_by_index(data.predict_dataloader())) == [0, 1, 2, 3, 4]
+
+
+def test_a_mistyped_path_beside_a_named_training_split_is_an_error(uneven):
+    with pytest.raises(DataError, match="nowhere is no folder"):
+        Seq2SeqDataModule(path="nowhere", train=uneven / "train").setup("fit")

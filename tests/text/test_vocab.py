@@ -67,7 +67,9 @@ def test_text_that_spells_a_special_token_is_no_marker(tmp_path, loaded):
 def test_decode_takes_a_list_or_a_tensor():
     vocab = Vocab.from_words(["a", "b"])
     assert (
-        vocab.decode([0, 5, 3, 4, 2, 1]) == vocab.decode(torch.tensor([5, 3, 4, 1])) == "b <unk> a"
+        vocab.decode([0, 5, 3, 4, 2, 1, -100])
+        == vocab.decode(torch.tensor([5, 3, 4, 1]))
+        == "b <unk> a"
     )
 
 

@@ -1,0 +1,62 @@
+"""Fitting, and then settling on the best weights of the whole run, resumed or not."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch import LightningDataModule, LightningModule, Trainer
+
+from lit_batching.cli.checkpoints import KEY, Run, read_checkpoint
+from lit_batching.errors import DataError
+
+
+def fit(
+    run: Run,
+    trainer: Trainer,
+    model: LightningModule,
+    data: LightningDataModule,
+    resumed: dict[str, Any],
+    folder: Path,
+) -> dict[str, float]:
+    """Leaves the best checkpoint's weights in `model`, and returns its metrics."""
+    rate = run.options("model").get("learning_rate")
+    if resumed and rate != resumed[KEY]["model"].get("learning_rate"):
+        raise DataError("A resumed run keeps its learning rate. To change it, use init_from.")
+    best = folder / "checkpoints" / "best.ckpt"
+    earlier = _best_before(run, resumed)
+    try:
+        trainer.fit(model, datamodule=data, ckpt_path=run.config.ckpt_path, weights_only=True)
+    except MisconfigurationException as error:
+        raise DataError(str(error)) from error
+    saved = getattr(trainer.checkpoint_callback, "best_model_path", "")
+    own = [Path(saved)] if saved and Path(saved).parent == best.parent.resolve() else []
+    if not (kept := {path: read_checkpoint(str(path)) for path in earlier + own}):
+        return metrics_of(trainer)
+
+    def badness(path: Path) -> float:
+        score = kept[path][KEY]["metrics"].get(run.config.monitor)
+        sign = 1 if run.config.monitor_mode == "min" else -1
+        return float("inf") if score is None else sign * float(score)
+
+    chosen = min(kept, key=badness)
+    model.load_state_dict(kept[chosen]["state_dict"])
+    if torch.distributed.is_initialized():
+        torch.distributed.barrier()  # every rank has read the file that may now be replaced
+    if chosen.parent != best.parent.resolve() and trainer.is_global_zero:
+        best.parent.mkdir(exist_ok=True)
+        shutil.copyfile(chosen, best)
+    return metrics_of(trainer) | dict(kept[chosen][KEY]["metrics"])
+
+
+def metrics_of(trainer: Trainer) -> dict[str, float]:
+    return {name: float(value) for name, value in trainer.callback_metrics.items()}
+
+
+def _best_before(run: Run, resumed: dict[str, Any]) -> list[Path]:
+    """In another folder, Lightning forgets the best score of the run that it resumes."""
+    if not resumed or not (path := Path(run.config.ckpt_path).with_name("best.ckpt")).is_file():
+        return []
+    earlier = read_checkpoint(str(path))["global_step"] <= resumed["global_step"]
+    return [path.resolve()] if earlier else []
