@@ -28,7 +28,7 @@ from lit_batching.formats.pickles import load_plain
 from lit_batching.loading import columns
 from lit_batching.store import entry
 from tests.store.test_cache import processes
-from tests.support import write_lines, write_pairs
+from tests.support import train_py, write_corpus, write_lines, write_pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 capped = pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")
@@ -142,6 +142,16 @@ def test_a_checkpoint_runs_no_code(tmp_path, trap):
     torch.save({KEY: {"version": 1, "data": trap}}, tmp_path / "model.ckpt")
     with pytest.raises(DataError, match="plain data"):
         read_checkpoint(str(tmp_path / "model.ckpt"))
+
+
+def test_a_checkpoints_options_are_never_instantiated(tmp_path, trap):
+    tiny = ["model.layers=1", "model.width=16", "trainer.max_steps=1"]
+    train_py(tmp_path, f"data.path={write_corpus(tmp_path / 'data', 8, 2, 2)}", *tiny)
+    checkpoint = torch.load(file := tmp_path / "checkpoints/last.ckpt", weights_only=True)
+    call = {"_target_": "os.mkdir", "_args_": [trap.folder]}
+    checkpoint[KEY]["data"] |= {**call, "tokenizer": call}
+    torch.save(checkpoint, file)
+    assert "test/loss" in train_py(tmp_path / "again", "stage=test", f"ckpt_path={file}")[1]
 
 
 def test_a_forged_cache_entry_is_never_read_as_python_objects(cache_dir):
