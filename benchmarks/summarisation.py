@@ -13,7 +13,7 @@ import torch
 from benchmarks.corpora import REAL, WORK, made_up_words, zipf_lines
 from benchmarks.measure import PeakMemory, best_time, print_table, run_json
 from lit_batching import AbstractiveDataModule, ExtractiveDataModule
-from lit_batching.tasks.oracle import greedy_labels
+from lit_batching.tasks.summarisation.oracle import greedy_labels
 from tests.tasks.summaries import plain_labels
 
 BUDGETS = (4096, 32768)

@@ -15,21 +15,21 @@ from lit_batching.loading.sentences import Sentences
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.plan.sizes import Sizes
 from lit_batching.store.cache import Cache
-from lit_batching.tasks.abstractive import AbstractiveBatch, AbstractiveDataModule
-from lit_batching.tasks.extractive import ExtractiveBatch, ExtractiveDataModule
-from lit_batching.tasks.inflection import InflectionDataModule
-from lit_batching.tasks.inflection_pairs import InflectionBatch
+from lit_batching.tasks.inflection.datamodule import InflectionDataModule
+from lit_batching.tasks.inflection.pairs import InflectionBatch
 from lit_batching.tasks.lm import LanguageModelBatch, LanguageModelDataModule
 from lit_batching.tasks.mixtures import LanguageModelMixtureDataModule, MixtureDataModule
 from lit_batching.tasks.own_dataset import DataBatch, TokenBudgetDataModule
-from lit_batching.tasks.pair_batches import PairBatch
-from lit_batching.tasks.pairs import PairLayout, Pairs
+from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.tasks.pairs.examples import PairLayout, Pairs
 from lit_batching.tasks.sampler import TokenBudgetSampler
 from lit_batching.tasks.seq2seq import Seq2SeqDataModule
-from lit_batching.tasks.textgen import TextGenDataModule
-from lit_batching.tasks.textgen_batches import TextBatch, TextGenBatch
-from lit_batching.tasks.tree import TreeDataModule
-from lit_batching.tasks.tree_batch import TreeBatch
+from lit_batching.tasks.summarisation.abstractive import AbstractiveBatch, AbstractiveDataModule
+from lit_batching.tasks.summarisation.extractive import ExtractiveBatch, ExtractiveDataModule
+from lit_batching.tasks.textgen.batches import TextBatch, TextGenBatch
+from lit_batching.tasks.textgen.datamodule import TextGenDataModule
+from lit_batching.tasks.tree.batch import TreeBatch
+from lit_batching.tasks.tree.datamodule import TreeDataModule
 from lit_batching.text.tokenizers import Whole
 from lit_batching.text.vocab import Vocab
 

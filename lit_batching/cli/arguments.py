@@ -25,7 +25,7 @@ def register_arguments() -> None:
 
 
 def _classes(package: ModuleType, base: type) -> Iterator[type]:
-    for found in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
+    for found in pkgutil.walk_packages(package.__path__, f"{package.__name__}."):
         for _, cls in inspect.getmembers(importlib.import_module(found.name), inspect.isclass):
             if issubclass(cls, base) and cls.__module__ == found.name:
                 yield cls

@@ -9,7 +9,7 @@ from lit_batching.models.attention import padded
 from lit_batching.models.layout import Layout
 from lit_batching.models.pointer import Copyable, PointerGenerator
 from lit_batching.models.transformer import Embedding, Memory, Stack, token_loss
-from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs.batch import PairBatch
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from lit_batching.models.attention import padded
 from lit_batching.models.base import ReferenceModel
 from lit_batching.models.rouge import log_rouge
 from lit_batching.models.transformer import Embedding, Stack
-from lit_batching.tasks.extractive import NO_LABEL, ExtractiveBatch
+from lit_batching.tasks.summarisation.extractive import NO_LABEL, ExtractiveBatch
 
 
 class SentenceEncoder(nn.Module):

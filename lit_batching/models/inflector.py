@@ -13,7 +13,7 @@ from torch import Tensor
 
 from lit_batching.loading.results import log_mean
 from lit_batching.models.translator import Translator
-from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs.batch import PairBatch
 
 HIDDEN_SHARE = 0.1
 """Of training rows, those in which one of the lemma's characters may pose as unseen."""

@@ -9,7 +9,7 @@ from torch import Tensor
 from lit_batching.loading.results import gather_by_index
 from lit_batching.models.base import ReferenceModel
 from lit_batching.models.scores import bleu, join_pieces
-from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs.batch import PairBatch
 
 
 class PairModel(ReferenceModel):

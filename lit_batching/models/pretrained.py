@@ -15,7 +15,7 @@ from lit_batching.models.causal_model import CausalModel
 from lit_batching.models.pair_model import PairModel
 from lit_batching.tasks.for_transformers import IGNORED
 from lit_batching.tasks.lm import LanguageModelBatch
-from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs.batch import PairBatch
 from lit_batching.text.sentence_piece import KINDS
 
 NAME_IT = "Set data.tokenizer to the model's name, such as google-t5/t5-small, or to its folder."

@@ -11,8 +11,8 @@ from lightning.pytorch import LightningModule
 from lit_batching.formats.summaries import split_sentences
 from lit_batching.loading.results import Answers
 from lit_batching.models.scores import join_pieces
-from lit_batching.tasks.summarisation import has_summaries
-from lit_batching.tasks.summary_corpus import Documents
+from lit_batching.tasks.summarisation.base import has_summaries
+from lit_batching.tasks.summarisation.documents import Documents
 
 KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 LEADS = (1, 3)

@@ -6,7 +6,7 @@ from lit_batching.loading.results import Answers
 from lit_batching.models.base import ReferenceModel
 from lit_batching.models.rouge import log_rouge
 from lit_batching.models.translator import Translator
-from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs.batch import PairBatch
 
 
 class Summariser(Translator):

@@ -14,9 +14,9 @@ from lit_batching.loading.batch import mask_padding
 from lit_batching.loading.results import gather_by_index
 from lit_batching.models.base import ReferenceModel
 from lit_batching.models.translator import Translator
-from lit_batching.tasks.copying import ExtraWords
-from lit_batching.tasks.pair_batches import PairBatch
-from lit_batching.tasks.textgen_batches import TextGenBatch
+from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.tasks.pairs.copying import ExtraWords
+from lit_batching.tasks.textgen.batches import TextGenBatch
 
 
 class TextGenerator(Translator):

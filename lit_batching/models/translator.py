@@ -12,7 +12,7 @@ from lit_batching.models.encoder_decoder import CachedDecoder, EncoderDecoder, S
 from lit_batching.models.layout import Layout
 from lit_batching.models.pair_model import PairModel
 from lit_batching.models.search import beam_search
-from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs.batch import PairBatch
 
 
 class Translator(PairModel):

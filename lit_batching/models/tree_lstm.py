@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lit_batching.tasks.tree_batch import TreeBatch
+from lit_batching.tasks.tree.batch import TreeBatch
 
 
 class UpwardTreeLSTM(nn.Module):

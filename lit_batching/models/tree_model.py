@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy
 from lit_batching.loading.results import log_mean
 from lit_batching.models.base import ReferenceModel
 from lit_batching.models.tree_networks import NodeClassifier, TreeAutoencoder
-from lit_batching.tasks.tree_batch import TreeBatch
+from lit_batching.tasks.tree.batch import TreeBatch
 
 
 class TreeModel(ReferenceModel):

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lit_batching.errors import DataError
 from lit_batching.models.tree_lstm import DownwardTreeLSTM, UpwardTreeLSTM
-from lit_batching.tasks.tree_batch import TreeBatch
+from lit_batching.tasks.tree.batch import TreeBatch
 
 
 class NodeClassifier(nn.Module):

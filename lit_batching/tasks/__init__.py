@@ -1,1 +1,1 @@
-"""One module a task: its DataModule beside its batch type."""
+"""A module or a package for each task: its DataModule beside its batch type."""

@@ -12,8 +12,8 @@ from lit_batching.loading.encoded import Encoded
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.mixture import Corpora, Mixture
 from lit_batching.tasks.lm import LanguageModelBatch, LanguageModelDataModule
-from lit_batching.tasks.pair_batches import PairBatch
-from lit_batching.tasks.pairs import Pairs
+from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.tasks.pairs.examples import Pairs
 from lit_batching.tasks.seq2seq import Seq2SeqDataModule
 from lit_batching.text.vocab import Vocab
 

@@ -17,8 +17,8 @@ from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
-from lit_batching.tasks.pair_batches import PairBatch
-from lit_batching.tasks.pairs import PairLayout, Pairs
+from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.tasks.pairs.examples import PairLayout, Pairs
 from lit_batching.text.tokenizers import Tokenizer
 
 

@@ -14,7 +14,7 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from lit_batching import DataError, Seq2SeqDataModule
 from lit_batching.models import Translator
-from lit_batching.tasks.pairs import Pairs
+from lit_batching.tasks.pairs.examples import Pairs
 from tests.support import (
     Probe,
     SaveEverywhere,

@@ -140,7 +140,9 @@ def test_a_pickle_of_anything_but_counts_is_refused(tmp_path, content):
 
 def test_an_error_in_the_background_reaches_the_consumer(tmp_path, monkeypatch):
     loader = AbstractiveDataModule(prefetch=2, **worked_example(tmp_path)).train_dataloader()
-    monkeypatch.setattr("lit_batching.tasks.abstractive.AbstractiveBatch", lambda **_: 1 / 0)
+    monkeypatch.setattr(
+        "lit_batching.tasks.summarisation.abstractive.AbstractiveBatch", lambda **_: 1 / 0
+    )
     with pytest.raises(ZeroDivisionError):
         list(loader)
 

@@ -12,9 +12,9 @@ from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.plan.sizes import Sizes
-from lit_batching.tasks.pairs import PairLayout, Pairs, View
-from lit_batching.tasks.tree_batch import TreeBatch
-from lit_batching.tasks.tree_nodes import Nodes
+from lit_batching.tasks.pairs.examples import PairLayout, Pairs, View
+from lit_batching.tasks.tree.batch import TreeBatch
+from lit_batching.tasks.tree.nodes import Nodes
 
 
 class Trees:

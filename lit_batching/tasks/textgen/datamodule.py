@@ -21,9 +21,9 @@ from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_options import Location
-from lit_batching.tasks.textgen_examples import examples_of
-from lit_batching.tasks.textgen_options import TextGenOptions
-from lit_batching.tasks.textgen_rows import Alternatives, Replies, Rows, same_source
+from lit_batching.tasks.textgen.examples import examples_of
+from lit_batching.tasks.textgen.options import TextGenOptions
+from lit_batching.tasks.textgen.rows import Alternatives, Replies, Rows, same_source
 from lit_batching.text.tokenizers import Tokenizer, Whitespace, Whole
 from lit_batching.text.vocab import Vocab
 

@@ -12,7 +12,7 @@ from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.sentences import Sentences
 from lit_batching.plan.sizes import Sizes
 from lit_batching.store.ragged import Ragged, padding_mask
-from lit_batching.tasks.summarisation import SummarisationDataModule, has_summaries
+from lit_batching.tasks.summarisation.base import SummarisationDataModule, has_summaries
 
 NO_LABEL = -1
 

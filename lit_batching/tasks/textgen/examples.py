@@ -11,10 +11,10 @@ from lit_batching.loading.deferred import Deferred
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.plan.sizes import Sizes
 from lit_batching.tasks import textgen_sides as kinds
-from lit_batching.tasks.pairs import Pairs, View
-from lit_batching.tasks.textgen_batches import TextBatch, TextGenBatch
-from lit_batching.tasks.textgen_options import TextGenOptions
-from lit_batching.tasks.textgen_rows import Replies, Rows
+from lit_batching.tasks.pairs.examples import Pairs, View
+from lit_batching.tasks.textgen.batches import TextBatch, TextGenBatch
+from lit_batching.tasks.textgen.options import TextGenOptions
+from lit_batching.tasks.textgen.rows import Replies, Rows
 
 PLAIN_ONLY = ("copy", "pack", "left_pad_source", "left_pad_target", "source_prefix")
 

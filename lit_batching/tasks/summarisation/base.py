@@ -20,7 +20,7 @@ from lit_batching.loading.examples import B_co
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
-from lit_batching.tasks.summary_corpus import Documents
+from lit_batching.tasks.summarisation.documents import Documents
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import SPELLINGS, Vocab
 

@@ -18,7 +18,7 @@ from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
-from lit_batching.tasks.inflection_pairs import InflectionBatch, InflectionPairs
+from lit_batching.tasks.inflection.pairs import InflectionBatch, InflectionPairs
 from lit_batching.text.lemma_and_tags import LemmaAndTags, has_bare_tags
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import Vocab

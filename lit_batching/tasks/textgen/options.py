@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from lit_batching.errors import DataError, check_choice
-from lit_batching.tasks.pairs import PairLayout
+from lit_batching.tasks.pairs.examples import PairLayout
 from lit_batching.tasks.seq2seq import Seq2SeqDataModule
 
 SOURCE_FORMATS = (None, "text", "sentences", "dialogue", "attributes", "records")

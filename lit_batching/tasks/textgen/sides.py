@@ -13,7 +13,7 @@ from lit_batching.loading.examples import Limits
 from lit_batching.loading.sentences import Sentences
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.tokens import Tokens
-from lit_batching.tasks.pairs import PairLayout, Pairs
+from lit_batching.tasks.pairs.examples import PairLayout, Pairs
 
 Data = TextDataModule[Any]
 

@@ -25,8 +25,8 @@ from lit_batching.loading.options import SPLITS
 from lit_batching.loading.ranks import process_group
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
-from lit_batching.tasks.tree_batch import TreeBatch
-from lit_batching.tasks.tree_examples import Trees, unparsed
+from lit_batching.tasks.tree.batch import TreeBatch
+from lit_batching.tasks.tree.examples import Trees, unparsed
 from lit_batching.text.tokenizers import Tokenizer, Whitespace, Whole
 from lit_batching.text.vocab import Vocab
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch
 from lit_batching.loading.deferred import on_demand
-from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs.batch import PairBatch
 
 
 @dataclass(kw_only=True)

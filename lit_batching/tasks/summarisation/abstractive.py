@@ -12,9 +12,9 @@ from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.sentences import spans
 from lit_batching.loading.tokens import Tokens
-from lit_batching.tasks.pair_batches import PairBatch
-from lit_batching.tasks.pairs import PairLayout, Pairs, View
-from lit_batching.tasks.summarisation import SummarisationDataModule, has_summaries
+from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.tasks.pairs.examples import PairLayout, Pairs, View
+from lit_batching.tasks.summarisation.base import SummarisationDataModule, has_summaries
 
 LIMITS = {"document": {"source": 400, "target": 101}, "sentence": {"source": 100, "target": 31}}
 

@@ -15,9 +15,9 @@ from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.tokens import Tokens
 from lit_batching.plan.sizes import Sizes
-from lit_batching.tasks.copying import CopyIds
-from lit_batching.tasks.pair_batches import PairBatch
-from lit_batching.tasks.pairs import PairLayout, Pairs
+from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.tasks.pairs.copying import CopyIds
+from lit_batching.tasks.pairs.examples import PairLayout, Pairs
 
 TENSORS = {"source": ("source", "source_extended"), "target": ("target_in", "target_out")}
 

@@ -15,8 +15,8 @@ from lit_batching.loading.packing import Packing
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.tokens import Tokens
 from lit_batching.plan.sizes import Sizes
-from lit_batching.tasks.copying import CopyIds
-from lit_batching.tasks.pair_batches import PairBatch
+from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.tasks.pairs.copying import CopyIds
 
 
 @dataclass(frozen=True, kw_only=True)

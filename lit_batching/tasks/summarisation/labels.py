@@ -8,7 +8,7 @@ from lit_batching.formats.articles import UNLABELLED
 from lit_batching.loading.corpus import Corpus
 from lit_batching.store.entry import Blocks
 from lit_batching.store.ragged import Ragged
-from lit_batching.tasks.oracle import greedy_labels
+from lit_batching.tasks.summarisation.oracle import greedy_labels
 
 
 def label_blocks(corpus: Corpus, label_format: str) -> Blocks:

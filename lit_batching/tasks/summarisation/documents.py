@@ -10,7 +10,7 @@ from lit_batching.formats.summaries import Summaries
 from lit_batching.loading.corpus import Corpus
 from lit_batching.store.cache import Cache
 from lit_batching.store.ragged import Ragged
-from lit_batching.tasks.labels import label_blocks
+from lit_batching.tasks.summarisation.labels import label_blocks
 from lit_batching.text.tokenizers import Characters, Tokenizer, Whitespace
 
 

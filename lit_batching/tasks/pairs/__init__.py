@@ -1,0 +1,1 @@
+"""What every task that maps one sequence to another shares."""

@@ -1,0 +1,1 @@
+"""Abstractive and extractive summarisation, over the same documents and labels."""

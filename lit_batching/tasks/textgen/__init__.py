@@ -1,0 +1,1 @@
+"""Text generation from text, sentences, dialogues, attributes or records."""

@@ -1,0 +1,1 @@
+"""Bracketed trees, batched as one graph with a level schedule."""
