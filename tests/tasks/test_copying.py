@@ -4,7 +4,7 @@ import random
 import pytest
 
 from lit_batching import Seq2SeqDataModule, Vocab
-from lit_batching.tasks import copying
+from lit_batching.tasks.pairs import copying
 from tests.support import write_pairs
 from tests.tasks.summaries import ORIGINAL_IDS, only_batch, plain_copy
 

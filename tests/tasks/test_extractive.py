@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from lit_batching import DataError, ExtractiveDataModule
-from lit_batching.tasks import labels, oracle
+from lit_batching.tasks.summarisation import labels, oracle
 from tests.tasks.summaries import (
     WORKED_EXAMPLE,
     only_batch,

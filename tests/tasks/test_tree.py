@@ -9,7 +9,7 @@ import torch
 
 from lit_batching import DataError, PredictionWriter, TreeDataModule, Vocab
 from lit_batching.formats import files, treebank
-from lit_batching.tasks import tree_nodes
+from lit_batching.tasks.tree import nodes as tree_nodes
 from tests.support import Probe, flat, indices, trainer, write_lines, write_pairs
 from tests.trees import chain, nodes_in, nodes_of, plain_parse, random_trees, spell, write_treebank
 

@@ -10,8 +10,8 @@ from lit_batching.errors import DataError
 from lit_batching.loading.deferred import Deferred
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.plan.sizes import Sizes
-from lit_batching.tasks import textgen_sides as kinds
 from lit_batching.tasks.pairs.examples import Pairs, View
+from lit_batching.tasks.textgen import sides as kinds
 from lit_batching.tasks.textgen.batches import TextBatch, TextGenBatch
 from lit_batching.tasks.textgen.options import TextGenOptions
 from lit_batching.tasks.textgen.rows import Replies, Rows
