@@ -35,7 +35,7 @@ def measure(name, options):
         loader.set_epoch(1)  # the first epoch would skip redrawing
         return [batch.source.numel() + batch.target_out.numel() for batch in loader]
 
-    seconds, cells = best_time(epoch)
+    seconds, cells = best_time(epoch, 10 if real < 1e7 else 2)
     ours = {"cells": sum(cells), "batches": len(cells)}
     fairseq2, fairseq = (run_peer(peer, exported, BUDGET) for peer in ("fairseq2", "fairseq"))
 

@@ -28,7 +28,7 @@ def main(path, budget):
         batches = (pipeline.prefetch(4) if workers > 1 else pipeline).and_return()
         return [b["source"]["seqs"].numel() + b["target_out"]["seqs"].numel() for b in batches]
 
-    repeats = 5 if len(examples) < 500_000 else 1
+    repeats = 10 if len(examples) < 500_000 else 2
     seconds, cells = min(best_time(lambda w=workers: epoch(w), repeats) for workers in (1, 2))
     print(json.dumps({"seconds": seconds, "cells": sum(cells), "batches": len(cells)}))
 
