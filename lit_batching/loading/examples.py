@@ -37,6 +37,8 @@ class Examples(Generic[B_co]):
     """Makes the batch of these examples, with a few array operations."""
     stream: Callable[[Sequence[Ints], int], Iterator[B_co]] | None = None
     """Makes these batches of this epoch, where `collate` may not run on a background thread."""
+    prepare: Callable[[], object] = lambda: None
+    """Builds at `setup` what `collate` would otherwise cache at the first training batch."""
     unusable: Mapping[str, Bools] = field(default_factory=dict)
     """Examples that training leaves out, by reason."""
     unreadable: Mapping[str, Bools] = field(default_factory=dict)

@@ -116,10 +116,10 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
 
     def load(self, names: Sequence[str]) -> None:
         super().load(names)
-        if "train" in names and self.input("train") is not None:
-            # One batch builds what is made on first use: vocabularies, copy ids and raw text.
-            train = self.split("train")
-            train.examples.collate(train.keep.argmax(axis=0, keepdims=True))
+        if "train" in names and (train := self.input("train")) is not None:
+            for name in self.vocabs.keys() & train.tokens.keys():
+                train.tokens[name].encoded(self.vocabs[name])
+            self.split("train").examples.prepare()
 
     def facts(self, names: Sequence[str]) -> dict[str, object]:
         vocabs = {f"the {name} vocabulary": digest(v.state()) for name, v in self._vocabs.items()}

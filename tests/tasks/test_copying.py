@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from lit_batching import Seq2SeqDataModule, Vocab
+from lit_batching import Cache, Seq2SeqDataModule, Vocab
 from lit_batching.tasks.pairs import copying
-from tests.support import write_pairs
+from tests.support import write_corpus, write_pairs
 from tests.tasks.summaries import ORIGINAL_IDS, only_batch, plain_copy
 
 
@@ -72,3 +72,10 @@ def test_a_pickled_batch_holds_its_own_extra_words_alone(tmp_path):
     pickled = pickle.dumps(next(iter(data.train_dataloader())))
     assert pickle.loads(pickled).oov_words == [["word0"], ["word1"]]
     assert len(pickled) < 10_000
+
+
+def test_copy_ids_are_cached_by_setup(tmp_path):
+    data = Seq2SeqDataModule(path=write_corpus(tmp_path), copy=True, vocab_size=9)
+    data.setup("fit")
+    built = Cache().entries()
+    assert next(iter(data.train_dataloader())).extended_size > 9 and Cache().entries() == built

@@ -57,6 +57,7 @@ class InflectionPairs(Pairs):
             sizes=Sizes(sizes),
             targets=super().examples().targets,
             collate=self.collate,
+            prepare=lambda: self._target,
             unusable={"empty": self.empty | no_lemma},
         )
 

@@ -71,6 +71,7 @@ class Pairs:
             sizes=Sizes(self.lengths, flat=tuple(self.lengths) if self.layout.pack else ()),
             targets=self.lengths.get("target", self.lengths["source"]),
             collate=self.collate,
+            prepare=lambda: self._target,
             unusable={"empty": self.empty},
             rows=self.view.rows,
         )
