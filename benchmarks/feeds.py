@@ -68,8 +68,16 @@ class PeerFeed(Seq2SeqDataModule):
 
             lengths = [len(source) for source, _, _ in examples]
             order = {"sampler": LengthGroupedSampler(rows, lengths=lengths, generator=generator)}
+        # Forked, since a spawned worker would need a file descriptor for each tensor.
         workers = (
-            {"num_workers": 1, "pin_memory": True, "persistent_workers": True} if self.gpu else {}
+            {
+                "num_workers": 1,
+                "pin_memory": True,
+                "persistent_workers": True,
+                "multiprocessing_context": "fork",
+            }
+            if self.gpu
+            else {}
         )
         return DataLoader(examples, rows, collate_fn=collate, **order, **workers)
 
