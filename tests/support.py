@@ -11,9 +11,11 @@ import tempfile
 from pathlib import Path
 
 import lightning as L
+import pytest
 import torch
 
 ROOT = Path(__file__).resolve().parents[1]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 QUIET = {
     "accelerator": "cpu",
     "logger": False,

@@ -10,6 +10,7 @@ from lightning.pytorch import LightningDataModule, LightningModule, Trainer
 
 from lit_batching.cli.checkpoints import KEY, Run, read_checkpoint
 from lit_batching.errors import DataError
+from lit_batching.loading.ranks import distributed
 
 
 def fit(
@@ -42,7 +43,7 @@ def fit(
 
     chosen = min(kept, key=badness)
     model.load_state_dict(kept[chosen]["state_dict"])
-    if torch.distributed.is_initialized():
+    if distributed():
         torch.distributed.barrier()  # every rank has read the file that may now be replaced
     if chosen.parent != best.parent.resolve() and trainer.is_global_zero:
         best.parent.mkdir(exist_ok=True)

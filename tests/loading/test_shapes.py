@@ -10,6 +10,7 @@ from tests.support import (
     SaveEverywhere,
     flat,
     indices,
+    needs_gpu,
     random_pairs,
     rows_by_index,
     trainer,
@@ -17,7 +18,6 @@ from tests.support import (
     write_pairs,
 )
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 EXAMPLES = 300
 
 

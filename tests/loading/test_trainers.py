@@ -11,9 +11,7 @@ import torch
 from lit_batching import PredictionWriter, Seq2SeqDataModule
 from lit_batching.models import Translator
 from lit_batching.tasks.pairs.examples import Pairs
-from tests.support import QUIET, Probe, flat, indices, trainer, write_corpus, write_lines
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+from tests.support import QUIET, Probe, flat, indices, needs_gpu, trainer, write_corpus, write_lines
 
 
 @pytest.fixture
