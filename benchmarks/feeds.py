@@ -18,20 +18,21 @@ OURS = {
 }
 
 
-def make_feed(name, corpus, tokens_per_update, seed, gpu):
-    """A DataModule whose epoch has about `real target tokens / tokens_per_update` updates."""
+def make_feeds(name, corpus, tokens_per_update, seeds, gpu):
+    """A DataModule a seed, with about `real target tokens / tokens_per_update` updates an epoch."""
     data = Seq2SeqDataModule(**corpus)
     updates = round(sum(batch.num_tokens for batch in data.train_dataloader()) / tokens_per_update)
     if name not in OURS:
-        return PeerFeed(corpus, name, updates, seed, gpu)
-    options, budget = {**corpus, **OURS[name], "seed": seed}, tokens_per_update
+        return [PeerFeed(corpus, name, updates, seed, gpu) for seed in seeds]
+    options, budget = corpus | OURS[name], tokens_per_update
     batches = updates * options.get("accumulate_grad_batches", 1)
     tried = {}
     for _ in range(8):
         count = len(Seq2SeqDataModule(**options, max_tokens=budget).train_dataloader())
         tried[budget], budget = abs(count - batches), round(budget * count / batches)
     feed = FairseqFeed if name == "fairseq" else Seq2SeqDataModule
-    return feed(**options, max_tokens=min(tried, key=tried.get))
+    # One budget for all seeds, since another would be another shape to compile.
+    return [feed(**options, max_tokens=min(tried, key=tried.get), seed=seed) for seed in seeds]
 
 
 class FairseqFeed(Seq2SeqDataModule):
