@@ -37,7 +37,8 @@ class Planner:
         if recipe.max_shapes and not budget.packs:
             self.shapes = shapes or choose_shapes(histogram, budget, recipe.max_shapes)
             self._plan = arrange.by_shape(histogram, self.shapes, recipe)
-        elif recipe.order in ("tight", "fairseq") and not budget.packs:
+        # Evaluation sorts packs too, since a decoder pads their rows to the longest.
+        elif recipe.order in ("tight", "fairseq") and not (budget.packs and recipe.training):
             self._plan = arrange.by_size(histogram, budget, recipe)
         else:
             self._plan = arrange.in_sequence(histogram, budget, recipe, rng)

@@ -26,10 +26,13 @@ def packs_of(lengths, epoch=0, **recipe):
     count=st.integers(1, 150),
     longest=st.integers(1, 60),
     batch_size=st.none() | st.integers(1, 9),
+    training=st.booleans(),
 )
-def test_each_example_is_packed_once_within_the_limits(seed, sides, count, longest, batch_size):
+def test_each_example_is_packed_once_within_the_limits(
+    seed, sides, count, longest, batch_size, training
+):
     lengths = np.random.default_rng(seed).integers(1, longest + 1, (sides, count))
-    packs = packs_of(lengths, max_tokens=50, batch_size=batch_size, seed=seed, training=False)
+    packs = packs_of(lengths, max_tokens=50, batch_size=batch_size, seed=seed, training=training)
     assert sorted(np.concatenate(packs)) == list(range(count))
     for rows in packs:
         assert 1 <= len(rows) <= (batch_size or count)
@@ -52,3 +55,9 @@ def test_packs_mix_lengths_as_a_shuffle_does_and_change_each_epoch():
     first, second = (packs_of(lengths, epoch, max_tokens=1024) for epoch in range(2))
     assert np.mean([lengths[0, rows].std() for rows in first]) > 0.95 * lengths.std()
     assert not set(map(frozenset, first)) & set(map(frozenset, second))
+
+
+def test_evaluation_packs_hold_like_lengths_so_that_decoding_pads_little():
+    lengths = np.random.default_rng(0).lognormal(2.5, 1, (1, 5000)).clip(1, 1024).astype(int)
+    packs = packs_of(lengths, max_tokens=1024, training=False)
+    assert max(len(rows) * lengths[0, rows].max() for rows in packs) < 2 * 1024
