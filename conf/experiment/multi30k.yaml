@@ -11,7 +11,6 @@ data:
   share_vocab: true
   tokenizer: bpe
   vocab_size: 10000
-  pack: true
 
 model:
   layers: 4

@@ -8,8 +8,15 @@ from types import ModuleType
 
 from hydra.core.config_store import ConfigStore
 from lightning.pytorch import LightningDataModule, LightningModule, Trainer
+from omegaconf import DictConfig, OmegaConf
 
-from lit_batching import models, tasks
+from lit_batching import Seq2SeqDataModule, models, tasks
+
+PADDED_ONLY = (
+    *("copy", "left_pad_source", "left_pad_target", "max_attention"),
+    *("order", "batch_size", "batch_size_multiple"),
+)
+"""Options of `data=seq2seq` that ask for padded batches, when they are not at their defaults."""
 
 
 def register_arguments() -> None:
@@ -20,8 +27,21 @@ def register_arguments() -> None:
             for name, parameter in inspect.signature(cls).parameters.items()
             if parameter.default is not parameter.empty
         }
-        node = {"_target_": f"{cls.__module__}.{cls.__name__}", **defaults}
+        node = {"_target_": _target(cls), **defaults}
         ConfigStore.instance().store(group="arguments", name=cls.__name__, node=node)
+    OmegaConf.register_new_resolver("packs_if_possible", _packs_if_possible, replace=True)
+
+
+def _packs_if_possible(*, _root_: DictConfig) -> bool:
+    """Packs train fastest, but only the reference Transformer is known to take them."""
+    model, data = _root_.get("model") or {}, _root_.data
+    return model.get("_target_") == _target(models.Translator) and all(
+        data[name] == getattr(Seq2SeqDataModule, name) for name in PADDED_ONLY
+    )
+
+
+def _target(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__name__}"
 
 
 def _classes(package: ModuleType, base: type) -> Iterator[type]:

@@ -11,6 +11,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 from omegaconf import DictConfig, OmegaConf
 
+from lit_batching.cli.arguments import PADDED_ONLY
 from lit_batching.errors import DataError, check_version
 from lit_batching.formats.layout import split_files
 from lit_batching.loading.options import SPLITS
@@ -74,6 +75,8 @@ class Run:
         for group in groups:
             typed = {key[:2][-1] for key in keys if len(key) == 1 or key[0] in (group, "trainer")}
             typed |= {other for name in typed for other in REPLACES.get(name, ())}
+            if typed.intersection(PADDED_ONLY) and OmegaConf.is_interpolation(config.data, "pack"):
+                typed.add("pack")
             known = set(config[group]) - typed - _found_in(config.data.get("path"))
             self.inherited[group] = {
                 k: v for k, v in saved[group].items() if k in known and k[0] != "_"

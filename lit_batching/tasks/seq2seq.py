@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from lit_batching.errors import DataError, check_choice
 from lit_batching.formats import parallel
@@ -48,6 +49,10 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
         check_choice("decoder_start", self.decoder_start, ("start", "end"))
         if self.pack and (self.copy or self.left_pad_source or self.left_pad_target):
             raise DataError("`copy` and left padding need padded batches. Leave `pack` off.")
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.pack &= not self.copy  # a checkpoint's `copy` wins, and needs padded batches
 
     def tokenizers(self) -> dict[str, Tokenizer]:
         source = target = self.text_tokenizer

@@ -41,3 +41,33 @@ def test_a_model_of_ones_own_joins_through_a_config_folder(tmp_path):
     short = ["trainer.fast_dev_run=true", "--config-dir", tmp_path / "conf"]
     _, metrics = train_py(tmp_path, "model=mine", *short)
     assert "width: 8" in (tmp_path / ".hydra/config.yaml").read_text() and metrics["test/loss"]
+
+
+@pytest.mark.parametrize(
+    ("overrides", "packed"),
+    [
+        ([], True),
+        (["experiment=multi30k", "data.max_shapes=1"], True),
+        (["data.pack=false"], False),
+        (["data.copy=true"], False),
+        (["data.order=fairseq"], False),
+        (["data.batch_size=32"], False),
+        (["data.left_pad_source=true"], False),
+        (["model=pretrained"], False),
+        (["model._target_=my_project.Model"], False),
+    ],
+    ids=str,
+)
+def test_translation_packs_unless_the_model_or_an_option_needs_padding(overrides, packed):
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        assert compose("config", ["data=seq2seq", *overrides]).data.pack is packed
+
+
+def test_a_checkpoint_that_needs_padding_gets_it(tmp_path):
+    short = ["model.width=16", "trainer.max_steps=2", "trainer.limit_test_batches=1"]
+    last = "checkpoints/last.ckpt"
+    train_py(tmp_path / "copying", "data.copy=true", *short)
+    train_py(tmp_path / "tuned", f"init_from={tmp_path}/copying/{last}", *short)
+    _, packed = train_py(tmp_path / "packed", *short[:2])
+    left = ["stage=test", f"ckpt_path={tmp_path}/packed/{last}", "data.left_pad_source=true"]
+    assert train_py(tmp_path, *left)[1]["test/loss"] == pytest.approx(packed["test/loss"], 1e-5)
