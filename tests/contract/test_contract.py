@@ -10,6 +10,8 @@ import torch
 from tests.contract.cases import all_cases
 from tests.support import Probe, SaveEverywhere, flat, indices, trainer
 
+FILLER = -1
+
 
 @pytest.fixture(params=all_cases(), ids=lambda case: case.name)
 def case(request, tmp_path):
@@ -22,14 +24,22 @@ def make(case, tmp_path):
     return lambda **options: case.make(tmp_path, **{"max_tokens": case.max_tokens, **options})
 
 
-@pytest.mark.parametrize("order", ["tight", "fairseq", "pool", "random", "file"])
+def examples(batches):
+    return sorted(i for i in flat(indices(batches)) if i != FILLER)
+
+
+@pytest.mark.parametrize(
+    ("case", "order"),
+    [pytest.param(c, order, id=f"{c.name}-{order}") for c in all_cases() for order in c.orders],
+    indirect=["case"],
+)
 def test_every_epoch_serves_each_example_once_within_the_budget(case, make, order):
     loader, epochs = make(order=order).train_dataloader(), []
     for epoch in range(2):
         loader.set_epoch(epoch)
         batches = list(loader)
         assert len(batches) == len(loader)
-        assert sorted(flat(indices(batches))) == sorted(case.index["train"])
+        assert examples(batches) == sorted(case.index["train"])
         assert max(map(case.cells, batches)) <= case.max_tokens
         assert [batch.num_tokens for batch in batches] == list(map(case.targets, batches))
         epochs.append(indices(batches))
@@ -39,8 +49,8 @@ def test_every_epoch_serves_each_example_once_within_the_budget(case, make, orde
 @pytest.mark.parametrize("split", ["train", "val", "test"])
 def test_ranks_share_the_examples_between_them(case, make, split):
     modules = [make(num_replicas=3, rank=rank) for rank in range(3)]
-    served = [indices(getattr(data, f"{split}_dataloader")()) for data in modules]
-    assert sorted(flat(flat(served))) == sorted(case.index[split])
+    served = [list(getattr(data, f"{split}_dataloader")()) for data in modules]
+    assert examples(flat(served)) == sorted(case.index[split])
     assert len(set(map(len, served))) == 1 or split != "train"
 
 
@@ -77,6 +87,21 @@ def test_a_stock_trainer_resumes_exactly(make, tmp_path):
     trainer(max_epochs=2).fit(resumed, datamodule=make(), ckpt_path=path, weights_only=True)
     assert resumed.seen == unbroken.seen[steps:]
     assert torch.equal(resumed.weight, unbroken.weight)
+
+
+def test_an_automatic_budget_fits_in_memory_and_drops_nothing(case, make):
+    memory = 4 * case.max_tokens
+
+    class Limited(Probe):
+        def summed_loss(self, batch):
+            if case.cells(batch) > memory:
+                raise torch.OutOfMemoryError
+            return super().summed_loss(batch)
+
+    trainer(max_epochs=2).fit(model := Limited(), datamodule=(data := make(max_tokens="auto")))
+    last_epoch = flat(rows for epoch, rows in model.seen if epoch == 1)
+    assert set(last_epoch) - {FILLER} == set(case.index["train"])
+    assert data.budget > 0.7 * memory
 
 
 def test_a_pickled_copy_is_small_and_serves_the_same(make):

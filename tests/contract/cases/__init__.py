@@ -21,6 +21,7 @@ class Case:
     """A batch's loss-bearing targets, counted from its tensors."""
     max_tokens: int = 64
     """Above the largest example, and small enough for a dozen batches or more."""
+    orders: tuple = ("tight", "fairseq", "pool", "random", "file")
 
 
 def all_cases():
