@@ -12,6 +12,7 @@ init_from: null # take this checkpoint's weights and vocabularies, but no progre
 tokens_per_update: null # sets the accumulation, given data.max_tokens and the devices
 monitor: val/loss # chooses the best checkpoint, and is what a sweeper optimises
 monitor_mode: min
+published: {} # an experiment's splits, for when neither data.path nor data.train is given
 
 data:
   seed: ${seed}

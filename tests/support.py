@@ -8,6 +8,10 @@ import runpy
 import subprocess
 import sys
 import tempfile
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import lightning as L
@@ -114,6 +118,30 @@ class SaveEverywhere(L.Callback):
 
     def on_train_epoch_end(self, trainer, module):
         self.save(trainer, module, "epoch")
+
+
+@contextmanager
+def web_server(folder, listing=True):
+    """Serves `folder` on loopback. Gives its URL, and a function that stops it early."""
+
+    class Handler(SimpleHTTPRequestHandler):
+        def list_directory(self, path):
+            return super().list_directory(path) if listing else self.send_error(404)
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder))
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+
+    def stop():
+        server.shutdown()
+        server.server_close()
+
+    try:
+        yield f"http://127.0.0.1:{server.server_port}", stop
+    finally:
+        stop()
 
 
 def python(*arguments, cwd=ROOT, check=True, timeout=200):

@@ -1,7 +1,13 @@
 # @package _global_
-# Transformer-Tiny on tokenised Multi30k, English to German. Give the files with data.path.
+# Transformer-Tiny on tokenised Multi30k, English to German.
 defaults:
   - override /data: seq2seq
+
+base_url: https://raw.githubusercontent.com/multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a
+published:
+  train: ${base_url}/data/task1/tok/train.lc.norm.tok
+  val: ${base_url}/data/task1/tok/val.lc.norm.tok
+  test: ${base_url}/data/task1/tok/test_2016_flickr.lc.norm.tok
 
 tokens_per_update: 8192
 

@@ -88,6 +88,18 @@ class Run:
         plain = {k: v for k, v in configured.items() if k[0] != "_" and "'_target_'" not in repr(v)}
         return plain | self.inherited[group]
 
+    def use_published(self) -> dict[str, str]:
+        """With no training data given, the experiment's own fills the splits that are unset."""
+        data = self.options("data")
+        if any(data.get(name) is not None for name in ("path", "train", "corpora")):
+            return {}
+        unset = [s for s in SPLITS if data[s] is None and not data.get(f"{s}_size")]
+        splits = {
+            name: self.config.published[name] for name in unset if name in self.config.published
+        }
+        self.inherited["data"] |= splits
+        return splits
+
     def record(self) -> dict[str, Any]:
         options = {group: self.options(group) for group in GROUPS}
         trainer = {name: self.config.trainer[name] for name in KEPT_OF_TRAINER}

@@ -70,6 +70,8 @@ def run_job(config: DictConfig) -> float | None:
 def _make_data(
     run: Run, folder: Path, checkpoint: dict[str, Any], resuming: bool
 ) -> TextDataModule[Any]:
+    if published := run.use_published():
+        log.info("No training data was given, so it is %s", published["train"])
     options = run.options("data")
     if all(options.get(location) is None for location in ("path", "corpora", *SPLITS)):
         toy = toy_options(str(run.choices["data"]), folder / "toy")

@@ -1,13 +1,10 @@
 """Tables, zips, URLs and in-memory datasets give what the same pairs give as plain files."""
 
-import functools
 import gzip
 import json
 import pickle
 import shutil
-import threading
 import zipfile
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import fsspec
 import pyarrow as pa
@@ -15,7 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from lit_batching import Cache, DataError, Seq2SeqDataModule
-from tests.support import random_pairs, write_lines, write_pairs
+from tests.support import random_pairs, web_server, write_lines, write_pairs
 
 PAIRS = random_pairs(40)
 SPLITS = {"train": PAIRS[:30], "validation": PAIRS[30:36], "test": PAIRS[36:]}
@@ -151,19 +148,8 @@ def memory(corpus):
 
 @pytest.fixture
 def http(corpus):
-    class Quiet(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            pass
-
-    server = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Quiet, directory=corpus))
-    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-
-    def stop():
-        server.shutdown()
-        server.server_close()
-
-    yield f"http://127.0.0.1:{server.server_port}", stop
-    stop()
+    with web_server(corpus) as server:
+        yield server
 
 
 @pytest.mark.parametrize("protocol", ["memory", "http"])
