@@ -1,6 +1,5 @@
 """The base of the DataModules that read text files: locations, carving and checkpoints."""
 
-import logging
 from abc import abstractmethod
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -29,8 +28,6 @@ from lit_batching.text.sentence_piece import Untrained
 from lit_batching.text.subwords import Subwords
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import Vocab
-
-log = logging.getLogger("lit_batching")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -191,16 +188,16 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
         """Carved by words, so that the splits never depend on a subword model."""
         if self._carving and self._carving["content"] == whole.content:
             sizes, seed = self._carving["sizes"], self._carving["seed"]
-            self.val_size, self.test_size, self.split_seed = (
-                sizes.get("val"),
-                sizes.get("test"),
-                seed,
+            self.val_size, self.test_size = sizes.get("val"), sizes.get("test")
+            self.split_seed = seed
+        elif self._carving and self.on_changed_data == "error":
+            raise DataError(
+                "The checkpoint's splits were carved from other data, so carving now could hold "
+                "out examples that it trained on. Restore that data, or name the splits with "
+                "`val` and `test`. If this is another corpus, set on_changed_data=next_epoch."
             )
-        elif self._carving:
-            log.warning(
-                "The checkpoint's splits were carved from other data. If this is that corpus, "
-                "edited, then the splits have moved and hold examples that it trained on."
-            )
+        else:
+            self._carving = None
         if self.uses_subwords and not isinstance(whole.readers[0], DataBin):
             text = self.text_tokenizer
             words = Untrained(lowercase=text.lowercase, normalize=text.normalize)

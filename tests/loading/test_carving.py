@@ -34,13 +34,18 @@ def test_carving_must_leave_training_data(tmp_path):
         carved(tmp_path, val_size=100)
 
 
-def test_a_checkpoint_repeats_its_carving_or_says_that_it_cannot(tmp_path, caplog):
+def test_a_checkpoint_repeats_its_carving_or_refuses_to_leak(tmp_path):
     trained, (*_, held_out) = carved(tmp_path, val_size=10, test_size=10, split_seed=1)
     later = Seq2SeqDataModule(path=tmp_path / "all", test_size=20)
     later.setup("test")
     later.load_state_dict(trained.state_dict())
-    assert sorted(flat(indices(later.test_dataloader()))) == held_out and not caplog.text
+    assert sorted(flat(indices(later.test_dataloader()))) == held_out
     edited = Seq2SeqDataModule(path=write_pairs(tmp_path, "all", PAIRS[1:]) / "all", test_size=10)
     edited.load_state_dict(trained.state_dict())
+    with pytest.raises(DataError, match="carved from other data"):
+        edited.setup("test")
+    edited.on_changed_data = "next_epoch"
     edited.setup("test")
-    assert "the splits have moved" in caplog.text
+    again = Seq2SeqDataModule(path=tmp_path / "all", test_size=10)
+    again.load_state_dict(edited.state_dict())
+    assert indices(again.test_dataloader()) == indices(edited.test_dataloader())
