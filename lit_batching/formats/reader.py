@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -36,6 +37,14 @@ class Reader(ABC):
     @abstractmethod
     def blocks(self, file: Path) -> Iterator[Block]:
         """At least one block, even of an empty file."""
+
+    def keeping_blanks(self) -> Self:
+        """For a file to predict from, whose answers must line up with it."""
+        wrapped = {name: value for name, value in vars(self).items() if isinstance(value, Reader)}
+        changes: dict[str, Any] = {
+            name: reader.keeping_blanks() for name, reader in wrapped.items()
+        }
+        return replace(self, **changes)
 
     def locate(self, file: Path, row: int) -> str:
         """Where a row of a file is, for a message. Reads the file again."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -62,6 +63,9 @@ class Table(Reader):
             yield Block(columns, block.lines)
         if block is None:
             yield Block([pa.array([], pa.string()) for _ in self.columns], range(0))
+
+    def keeping_blanks(self) -> Self:
+        return replace(self, keep_blank=True)
 
     def locate(self, file: Path, row: int) -> str:
         return (

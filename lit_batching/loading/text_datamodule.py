@@ -97,7 +97,8 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             raise DataError(f"{self.path} is no folder, so it has no {split} split. Check `path`.")
         if isinstance(location, Mapping) and not isinstance(location, HuggingFaceDataset):
             return self.at({side: self.local(file) for side, file in location.items()}, split)
-        return [] if location is None else self.at(self.local(location), split)
+        readers = [] if location is None else self.at(self.local(location), split)
+        return [reader.keeping_blanks() for reader in readers] if split == "predict" else readers
 
     def read(self, split: str) -> Corpus | None:
         if split == "predict" and self.predict is None:
@@ -173,8 +174,6 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
 
     def _corpus(self, split: str) -> Corpus | None:
         readers = self.readers(split)
-        if split == "predict":
-            readers = [replace(r, keep_blank=True) if type(r) is Table else r for r in readers]
         return Corpus(split, readers, self.tokenizers(), Cache(self.cache_dir)) if readers else None
 
     def _training_corpus(self, afresh: bool = False) -> Corpus | None:
