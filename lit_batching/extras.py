@@ -11,10 +11,7 @@ class MissingExtra(DataError, ImportError):
 
 
 def require(library: str) -> Any:
-    """The library, whose extra has the same name."""
     try:
         return importlib.import_module(library)
     except ImportError as error:
-        raise MissingExtra(
-            f"This needs {library} ({error}). Run: pip install 'lit_batching[{library}]'"
-        ) from error
+        raise MissingExtra(f"This needs {library} ({error}). Run: pip install {library}") from error

@@ -1,5 +1,6 @@
 """The entry point of `python train.py` and `lit-batching`."""
 
+import logging
 import sys
 import warnings
 from collections.abc import Iterator
@@ -28,6 +29,9 @@ NOISE = (
 )
 for noise in NOISE:
     warnings.filterwarnings("ignore", noise)
+logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
+    lambda record: "Tip: " not in record.getMessage()  # advertisements
+)
 
 register_arguments()
 

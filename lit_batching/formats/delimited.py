@@ -96,8 +96,6 @@ def _position(column: Column, rows: Rows, file: Path, dialect: Dialect) -> int:
 def _cause(column: Column, rows: Rows, dialect: Dialect) -> str:
     """Why the header might lack a column."""
     header = "".join(rows.row(0))
-    if "\0" in header:
-        return "It looks like UTF-16: set encoding=utf-16-le or encoding=utf-16-be."
     for row in range(1, 0 if is_number(column) else min(len(rows.lines), 20)):
         if find_name(list(set(map(str.lower, rows.row(row)))), str(column), "") is not None:
             line = rows.lines[row]

@@ -51,6 +51,11 @@ def utf8_blocks(path: Path, encoding: str, also_after: bytes = b"\n") -> Iterato
     try:
         for data in blocks:
             if end := max(data.rfind(b"\n"), data.rfind(also_after)) + 1:
+                if bom and _is_utf_16(data):
+                    raise DataError(
+                        f"{path}, line 1: it looks like UTF-16. Set encoding=utf-16 or, if it has "
+                        "no byte-order mark, encoding=utf-16-le or encoding=utf-16-be."
+                    )
                 block = _checked((rest + memoryview(data)[:end]).removeprefix(bom))
                 rest, bom = data[end:], b""
                 lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
@@ -90,6 +95,11 @@ def _checked(block: bytes) -> bytes:
     except pa.ArrowInvalid:
         block.decode()  # raises, with the position
     return block.replace(b"\r\n", b"\n") if b"\r" in block else block
+
+
+def _is_utf_16(data: bytes) -> bool:
+    """It may pass as UTF-8, but with a NUL on the same side of every line end."""
+    return b"\0" in data and data.count(b"\n") == max(data.count(b"\n\0"), data.count(b"\0\n")) > 0
 
 
 def _too_long(line: bytes) -> bool:

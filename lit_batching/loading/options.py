@@ -58,6 +58,8 @@ class BatchingOptions:
             value, kind = getattr(self, option.name), option.type
             if kind is bool:
                 check_choice(option.name, value, (True, False))
+            elif kind is str and not isinstance(value, str):
+                raise DataError(f"{option.name} must be text, not {value!r}. Quote it.")
             elif kind is int or (kind == int | None and value is not None):
                 minimum = int(option.default != 0 and option.name not in ("prefetch", "rank"))
                 setattr(self, option.name, check_whole(option.name, value, minimum))

@@ -1,6 +1,5 @@
 """The arguments of the DataModules that read text files."""
 
-import codecs
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from typing import Any, TypeAlias
 
 from lit_batching.errors import DataError, check_choice, check_whole
 from lit_batching.formats.layout import PathLike
-from lit_batching.loading.locations import InMemory
+from lit_batching.loading.locations import InMemory, is_path
 from lit_batching.loading.options import BatchingOptions
 from lit_batching.loading.tokenizing import check_tokenizer
 from lit_batching.text.tokenizers import NORMAL_FORMS
@@ -84,8 +83,11 @@ class TextOptions(BatchingOptions):
                 check_whole(f"{split}_size, unless it is a share below 1,", size)
             if getattr(self, split) is not None:
                 raise DataError(f"Give `{split}` or `{split}_size`, not both.")
+        for given in self.vocab.values() if isinstance(self.vocab, Mapping) else [self.vocab]:
+            if not (given is None or is_path(given) or isinstance(given, Vocab)):
+                raise DataError(f"vocab must be a file or a Vocab, not {given!r}.")
         try:
-            codecs.lookup(self.encoding)
+            "a".encode(self.encoding)
         except LookupError:
             raise DataError(
                 f"encoding={self.encoding!r} is unknown. Use one such as utf-8."

@@ -19,9 +19,8 @@ QUIET = ["trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
 
 def test_with_no_data_it_learns_a_toy_says_so_and_prints_no_warning(tmp_path):
     done, metrics = train_py(tmp_path, "data=seq2seq", "trainer.max_epochs=6")
-    assert (
-        "toy corpus" in done.stdout and "Warning" not in done.stderr and ".py:" not in done.stderr
-    )
+    assert "toy corpus" in done.stdout
+    assert not any(noise in done.stdout + done.stderr for noise in ("Warning", ".py:", "Tip"))
     assert metrics["test/bleu"] > 70 and metrics["val/loss"] < 0.4
     assert (tmp_path / "predictions.txt").read_text().count("\n") == 200
     assert "tok:13a" in (tmp_path / "bleu_signature.txt").read_text()
@@ -89,6 +88,10 @@ def test_a_terminated_run_resumes_to_the_unbroken_runs_weights(tmp_path):
     [
         ("data.order=tigth", "Use one of: tight"),
         ("data.max_tokenz=5", "max_tokenz"),
+        ("data.encoding=hex", "Use one such as utf-8"),
+        ("data.encoding=null", "encoding must be text"),
+        ("data.source_prefix=3", "source_prefix must be text"),
+        ("data.vocab=3", "vocab must be a file"),
         ("ckpt_path=README.md", "Cannot load"),
     ],
 )

@@ -145,3 +145,14 @@ def test_real_corpora_load_whole(corpora, folder, pair, counts):
     lines = data.texts("val", "source", range(counts[1]))
     served = rows_by_index(data.val_dataloader())
     assert list(served.values()) == [[*data.source_vocab.encode(line), 2] for line in lines]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("text", ["a b\nc\n", "да нет\r\nда\r\n"])
+def test_utf_16_with_no_mark_does_not_pass_as_utf_8(tmp_path, encoding, text):
+    for side in ("src", "tgt"):
+        (tmp_path / f"train.{side}").write_bytes(text.encode(encoding))
+    with pytest.raises(DataError, match=f"encoding={encoding}"):
+        Seq2SeqDataModule(path=tmp_path).setup()
+    data = Seq2SeqDataModule(path=tmp_path, encoding=encoding)
+    assert data.texts("train", "source", [0, 1]) == text.splitlines()

@@ -212,7 +212,7 @@ def test_a_mistake_is_explained(folder, monkeypatch, options, message):
 )
 def test_a_missing_extra_gives_its_install_command(folder, monkeypatch, library, tokenizer):
     monkeypatch.setitem(sys.modules, library, None)
-    with pytest.raises(DataError, match=rf"pip install 'lit_batching\[{library}\]'"):
+    with pytest.raises(DataError, match=rf"pip install {library}"):
         Seq2SeqDataModule(path=folder, tokenizer=tokenizer).setup()
 
 
