@@ -40,11 +40,12 @@ class Reader(ABC):
 
     def keeping_blanks(self) -> Self:
         """For a file to predict from, whose answers must line up with it."""
-        wrapped = {name: value for name, value in vars(self).items() if isinstance(value, Reader)}
-        changes: dict[str, Any] = {
-            name: reader.keeping_blanks() for name, reader in wrapped.items()
+        wrapped: dict[str, Any] = {
+            name: value.keeping_blanks()
+            for name, value in vars(self).items()
+            if isinstance(value, Reader)
         }
-        return replace(self, **changes)
+        return replace(self, **wrapped) if wrapped else self
 
     def locate(self, file: Path, row: int) -> str:
         """Where a row of a file is, for a message. Reads the file again."""

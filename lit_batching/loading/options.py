@@ -45,7 +45,7 @@ class BatchingOptions:
     seed: int = 0
     drop_last: bool = False
     on_changed_data: str = "error"
-    """When other training data meets a checkpoint that is mid-epoch or carved: `error` or `next_epoch`."""
+    """When a mid-epoch or carved checkpoint meets other data: `error` or `next_epoch`."""
     prefetch: int | None = field(default=None, compare=False)
     """Batches that a thread prepares ahead. By default 2 for a CUDA device, else none."""
     accumulate_grad_batches: int = 1

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from lit_batching.plan.deal import largest_first, split_to_multiple
 from lit_batching.plan.mixed import MixedPlanner
 from lit_batching.plan.planner import Planner
 from lit_batching.plan.recipe import Recipe
+from lit_batching.plan.sizes import Sizes
 
 Plan = Planner | MixedPlanner
 
@@ -24,6 +24,11 @@ class Leg:
     recipe: Recipe
     ranks: int
     done: int = 0
+    flat: tuple[str, ...] | None = None
+    """The dimensions that were packed. A state without it is taken to have the present ones."""
+
+    def sizes(self, present: Sizes) -> Sizes:
+        return present if self.flat is None else replace(present, flat=tuple(self.flat))
 
 
 @dataclass(frozen=True)
@@ -43,20 +48,22 @@ class Progress:
 
     @staticmethod
     def from_dict(state: dict[str, Any]) -> "Progress":
-        legs = (Leg(Recipe(**leg["recipe"]), leg["ranks"], leg["done"]) for leg in state["legs"])
+        legs = (Leg(**leg | {"recipe": Recipe(**leg["recipe"])}) for leg in state["legs"])
         return Progress(state["epoch"], tuple(legs), state["finished"])
 
 
 def resume(progress: Progress, plan: Plan, ranks: int) -> tuple[Progress, Batches]:
     """The progress with a last leg that suits this plan, and all of that leg's batches."""
     if isinstance(plan, Planner):
-        return _resume(progress, plan, partial(Planner, plan.sizes, plan.keep), ranks)
+        return _resume(
+            progress, plan, lambda leg: Planner(leg.sizes(plan.sizes), plan.keep, leg.recipe), ranks
+        )
     # A mixture finishes the draws that its epoch began with, whatever the seed is now.
     epoch = progress.epoch
     seed = next((leg.recipe for leg in progress.legs if leg.done), plan.recipe).seed
 
-    def replan(recipe: Recipe) -> Planner:
-        return MixedPlanner(plan.sizes, plan.mix, recipe).of_epoch(epoch, seed)
+    def replan(leg: Leg) -> Planner:
+        return MixedPlanner(leg.sizes(plan.sizes), plan.mix, leg.recipe).of_epoch(epoch, seed)
 
     planner = plan.of_epoch(epoch, seed)
     progress, batches = _resume(progress, planner, replan, ranks)
@@ -64,19 +71,22 @@ def resume(progress: Progress, plan: Plan, ranks: int) -> tuple[Progress, Batche
 
 
 def _resume(
-    progress: Progress, planner: Planner, replan: Callable[[Recipe], Planner], ranks: int
+    progress: Progress, planner: Planner, replan: Callable[[Leg], Planner], ranks: int
 ) -> tuple[Progress, Batches]:
     legs = [leg for leg in progress.legs if leg.done]
     # An epoch's first leg depends on the recipe alone, so 4 ranks x 1 can go on as 2 x 2.
     same = (
-        legs and legs[-1].recipe == planner.recipe and (len(legs) == 1 or legs[-1].ranks == ranks)
+        legs
+        and legs[-1].recipe == planner.recipe
+        and legs[-1].sizes(planner.sizes).flat == planner.sizes.flat
+        and (len(legs) == 1 or legs[-1].ranks == ranks)
     )
     done = legs.pop().done if same and legs[-1].done % ranks == 0 else 0
-    legs.append(Leg(planner.recipe, ranks, done))
+    legs.append(Leg(planner.recipe, ranks, done, planner.sizes.flat))
 
     unseen: Bools | None = None
     for leg in legs[:-1]:
-        earlier = replan(leg.recipe)
+        earlier = replan(leg)
         served = _deal_leg(earlier, progress.epoch, unseen, leg.ranks).examples(slice(leg.done))
         unseen = planner.keep.copy() if unseen is None else unseen
         unseen[served] = False

@@ -198,6 +198,17 @@ def test_a_plain_loop_resumes_on_another_rank_count(tmp_path):
     assert len(set(map(len, rest))) == 1
 
 
+@pytest.mark.parametrize("pack", [False, True])
+def test_an_epoch_may_go_on_packed_or_padded(tmp_path, pack):
+    before, after = (
+        Seq2SeqDataModule(path=write_corpus(tmp_path), max_tokens=64, pack=each).train_dataloader()
+        for each in (pack, not pack)
+    )
+    seen = indices(islice(before, 4))
+    after.load_state_dict(before.state_dict())
+    assert sorted(flat(seen + indices(after))) == list(range(120))
+
+
 def test_state_from_a_later_format_is_refused(tmp_path):
     data = Seq2SeqDataModule(path=write_corpus(tmp_path))
     for owner in (data, data.train_dataloader()):
