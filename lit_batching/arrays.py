@@ -19,7 +19,7 @@ def chunks(count: int, size: int = CHUNK) -> Iterator[slice]:
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
 
 
-def offsets_of(lengths: Ints) -> Ints:
+def offsets_of(lengths: Ints | Bools) -> Ints:
     """Where each of these consecutive spans starts, then where the last one ends."""
     offsets = np.zeros(len(lengths) + 1, np.int64)
     np.add.accumulate(lengths, dtype=np.int64, out=offsets[1:])
@@ -31,6 +31,17 @@ def ranges(starts: Ints | int, lengths: Ints) -> Ints:
     places: Ints = (starts - offsets_of(lengths)[:-1]).repeat(lengths)
     places += np.arange(len(places))
     return places
+
+
+def spread(counts: Ints) -> tuple[Ints, Ints]:
+    """The row of each of the rows' items, and its place there. A row with none gets one."""
+    counts = counts.clip(min=1)
+    return np.arange(len(counts)).repeat(counts), ranges(0, counts)
+
+
+def span_sums(values: Ints | Bools, lengths: Ints) -> Ints:
+    """The sum over each of these consecutive spans. Unlike in `reduceat`, one may be empty."""
+    return np.diff(offsets_of(values)[offsets_of(lengths)])
 
 
 def mapped(path: Path, dtype: DTypeLike, count: int) -> Array:

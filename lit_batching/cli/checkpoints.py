@@ -114,6 +114,10 @@ def _found_in(path: object) -> set[str]:
     return {f"{split}_size" for split in ("val", "test") if split_files(Path(path), split)}
 
 
+def metrics_of(trainer: Trainer) -> dict[str, float]:
+    return {name: float(value) for name, value in trainer.callback_metrics.items()}
+
+
 class KeepRun(Callback):
     """Puts the run's record and metrics in every checkpoint, and saves one as the run ends."""
 
@@ -123,8 +127,7 @@ class KeepRun(Callback):
     def on_save_checkpoint(
         self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
     ) -> None:
-        metrics = {name: float(value) for name, value in trainer.callback_metrics.items()}
-        checkpoint[KEY] = {**self.record, "metrics": metrics}
+        checkpoint[KEY] = {**self.record, "metrics": metrics_of(trainer)}
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         """The run may have gone on since the last validation, where checkpoints are saved."""

@@ -8,7 +8,7 @@ import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import LightningDataModule, LightningModule, Trainer
 
-from lit_batching.cli.checkpoints import KEY, Run, read_checkpoint
+from lit_batching.cli.checkpoints import KEY, Run, metrics_of, read_checkpoint
 from lit_batching.errors import DataError
 from lit_batching.loading.ranks import distributed
 
@@ -26,14 +26,15 @@ def fit(
     if resumed and rate != resumed[KEY]["model"].get("learning_rate"):
         raise DataError("A resumed run keeps its learning rate. To change it, use init_from.")
     best = folder / "checkpoints" / "best.ckpt"
-    earlier = _best_before(run, resumed)
+    kept = _best_before(run, resumed)
     try:
         trainer.fit(model, datamodule=data, ckpt_path=run.config.ckpt_path, weights_only=True)
     except MisconfigurationException as error:
         raise DataError(str(error)) from error
     saved = getattr(trainer.checkpoint_callback, "best_model_path", "")
-    own = [Path(saved)] if saved and Path(saved).parent == best.parent.resolve() else []
-    if not (kept := {path: read_checkpoint(str(path)) for path in earlier + own}):
+    if saved and Path(saved).parent == best.parent.resolve():
+        kept[Path(saved)] = read_checkpoint(saved)
+    if not kept:
         return metrics_of(trainer)
 
     def badness(path: Path) -> float:
@@ -51,13 +52,9 @@ def fit(
     return metrics_of(trainer) | dict(kept[chosen][KEY]["metrics"])
 
 
-def metrics_of(trainer: Trainer) -> dict[str, float]:
-    return {name: float(value) for name, value in trainer.callback_metrics.items()}
-
-
-def _best_before(run: Run, resumed: dict[str, Any]) -> list[Path]:
+def _best_before(run: Run, resumed: dict[str, Any]) -> dict[Path, dict[str, Any]]:
     """In another folder, Lightning forgets the best score of the run that it resumes."""
     if not resumed or not (path := Path(run.config.ckpt_path).with_name("best.ckpt")).is_file():
-        return []
-    earlier = read_checkpoint(str(path))["global_step"] <= resumed["global_step"]
-    return [path.resolve()] if earlier else []
+        return {}
+    best = read_checkpoint(str(path))
+    return {path.resolve(): best} if best["global_step"] <= resumed["global_step"] else {}

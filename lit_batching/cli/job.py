@@ -11,8 +11,8 @@ from hydra.utils import instantiate
 from lightning.pytorch import LightningModule
 from omegaconf import DictConfig
 
-from lit_batching.cli.checkpoints import KEY, Run, read_checkpoint
-from lit_batching.cli.fitting import fit, metrics_of
+from lit_batching.cli.checkpoints import KEY, Run, metrics_of, read_checkpoint
+from lit_batching.cli.fitting import fit
 from lit_batching.cli.report import write_report
 from lit_batching.cli.toys import toy_options
 from lit_batching.cli.trainer import count_ranks, make_trainer

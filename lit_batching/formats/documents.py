@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
-from lit_batching.arrays import Bools
 from lit_batching.formats.cells import is_list
 from lit_batching.formats.layout import SPLIT_WORDS, files_in, find_split, one_candidate
 from lit_batching.formats.reader import Block, Reader
+from lit_batching.formats.strings import is_filled
 
 
 @dataclass(frozen=True)
@@ -26,11 +24,6 @@ class Documents(Reader):
             (cells,) = block.columns
             kept = np.flatnonzero(cells.value_lengths() if is_list(cells) else is_filled(cells))
             yield Block([cells.take(kept)], np.asarray(block.lines)[kept])
-
-
-def is_filled(texts: pa.Array) -> Bools:
-    filled: Bools = pc.binary_length(pc.utf8_ltrim_whitespace(texts)).to_numpy() > 0
-    return filled
 
 
 def without_blanks(reader: Reader, split: str) -> Reader:

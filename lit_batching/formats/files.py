@@ -23,6 +23,10 @@ def plain_name(path: Path) -> str:
     return path.stem if infer_compression(path.name) else path.name
 
 
+def plain_suffix(path: Path) -> str:
+    return Path(plain_name(path)).suffix
+
+
 def byte_blocks(path: Path) -> Iterator[bytes]:
     """The decompressed content, with a progress bar if it takes a while."""
     size = path.stat().st_size

@@ -11,10 +11,11 @@ import pyarrow.compute as pc
 
 from lit_batching.errors import DataError
 from lit_batching.formats.cells import MissingColumn, is_list
-from lit_batching.formats.files import plain_name
+from lit_batching.formats.files import plain_name, plain_suffix
 from lit_batching.formats.layout import files_in
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Block, Reader
+from lit_batching.formats.strings import is_filled
 
 COLUMNS = ("source", "lemma", "tags", "lemma_length", "target")
 CELLS = ("lemma", "form", "tags")
@@ -38,7 +39,7 @@ class Inflections(Reader):
         width = 3 if self.needs_forms else 0
         for block in Lines((file,), ("line",), self.encoding).blocks(file):
             text = block.columns[0]
-            filled = pc.binary_length(pc.utf8_trim_whitespace(text)).to_numpy() > 0
+            filled = is_filled(text)
             cells = pc.split_pattern(text.filter(filled), "\t")
             widths = cells.value_lengths().to_numpy()
             lines = np.flatnonzero(filled) + (block.lines[0] if len(text) else 0)
@@ -121,7 +122,7 @@ class Folder:
         self._files: dict[tuple[str, str], list[Path]] = defaultdict(list)
         for folder in (path, *path.glob("*-LANGUAGES/*/"), *path.glob(f"{GOLD}/")):
             for file in files_in(folder):
-                kind = KINDS.get(Path(plain_name(file)).suffix)
+                kind = KINDS.get(plain_suffix(file))
                 if kind and not file.name.startswith("."):  # macOS leaves `._deu.trn` in archives
                     kind = "gold" if folder == path / GOLD and kind == "test" else kind
                     self._files[language_of(file), kind].append(file)

@@ -1,9 +1,10 @@
-"""Arrow strings as NumPy bytes and back, without copying the text."""
+"""Arrow strings in NumPy, without copying the text."""
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from lit_batching.arrays import Array, Ints
+from lit_batching.arrays import Array, Bools, Ints
 
 
 def to_bytes(strings: pa.Array) -> tuple[Array, Ints]:
@@ -18,3 +19,9 @@ def from_bytes(data: Array, starts: Ints) -> pa.Array:
     """The strings that begin at `starts`. Each ends where the next begins."""
     buffers = [None, pa.py_buffer(np.append(starts, len(data))), pa.py_buffer(data)]
     return pa.Array.from_buffers(pa.large_string(), len(starts), buffers)
+
+
+def is_filled(texts: pa.Array) -> Bools:
+    """False for texts of nothing but whitespace."""
+    filled: Bools = pc.binary_length(pc.utf8_ltrim_whitespace(texts)).to_numpy() > 0
+    return filled

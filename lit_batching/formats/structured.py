@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 from lit_batching.arrays import offsets_of
 from lit_batching.errors import DataError
 from lit_batching.formats.cells import is_list, joined
-from lit_batching.formats.documents import is_filled
 from lit_batching.formats.literals import unquoted
 from lit_batching.formats.reader import Block, Reader
+from lit_batching.formats.strings import is_filled
 
 Where = Callable[[int], str]
 """The file and line of a block's row."""
@@ -126,7 +126,7 @@ def _where(file: Path, block: Block, row: int) -> str:
 def _without_blanks(lists: pa.Array) -> pa.Array:
     items = pc.utf8_trim_whitespace(lists.flatten())
     filled = is_filled(items)
-    offsets = offsets_of(filled.view(np.uint8))[offsets_of(lists.value_lengths().to_numpy())]
+    offsets = offsets_of(filled)[offsets_of(lists.value_lengths().to_numpy())]
     return pa.ListArray.from_arrays(offsets.astype(np.int32), items.filter(filled))
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 from lit_batching.formats.cells import Column, MissingColumn, as_cells, is_list, joined
 from lit_batching.formats.columnar import columnar_blocks
 from lit_batching.formats.delimited import Dialect, delimited_blocks
-from lit_batching.formats.files import plain_name
+from lit_batching.formats.files import plain_suffix
 from lit_batching.formats.reader import Block, Reader
 from lit_batching.formats.records import json_blocks
 
@@ -103,7 +103,7 @@ def _every_line(blocks: Iterator[Block]) -> Iterator[Block]:
 
 
 def _suffix(path: Path) -> str:
-    return Path(plain_name(path)).suffix.lower()
+    return plain_suffix(path).lower()
 
 
 def _format(path: Path) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from lit_batching.errors import DataError
 from lit_batching.formats import parallel
 from lit_batching.formats.cells import is_number
-from lit_batching.formats.files import byte_blocks, plain_name
+from lit_batching.formats.files import byte_blocks, plain_name, plain_suffix
 from lit_batching.formats.layout import PathLike, existing, expand, find_split, split_files
 from lit_batching.formats.tables import is_table
 
@@ -41,14 +41,14 @@ class TreeLayout:
 
     def is_table(self, file: Path) -> bool:
         """By a column number, or by its suffix unless it opens as a tree does."""
-        if Path(plain_name(file)).suffix[1:] in (self.source, self.target):
+        if plain_suffix(file)[1:] in (self.source, self.target):
             return False
         return is_number(self.target) or (
             is_table(file) and not TREE_START.match(next(byte_blocks(file), b""))
         )
 
     def _alone(self, files: list[Path]) -> bool:
-        suffixes = {Path(plain_name(file)).suffix for file in files}
+        suffixes = {plain_suffix(file) for file in files}
         return self.source is None and (self.target is not None or len(suffixes) <= 1)
 
     def _has_trees(self, file: Path) -> bool:

@@ -10,6 +10,7 @@ from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch
 from lit_batching.loading.namespaces import Callback
 from lit_batching.loading.ranks import gather
+from lit_batching.loading.results import log_scores
 
 
 def log_by_corpus(
@@ -39,10 +40,6 @@ class CorpusMeans(Callback):
         self._corpora = corpora
         self._steps: list[tuple[str, Tensor, Tensor | float, int]] = []
 
-    def attach(self, trainer: Trainer) -> None:
-        callbacks = trainer.callbacks  # type: ignore[attr-defined]
-        callbacks[:] = [self, *(other for other in callbacks if not isinstance(other, CorpusMeans))]
-
     def add(self, name: str, corpus: Tensor, total: Tensor | float, count: int) -> None:
         """Tensors are read later, so that no step waits for its device."""
         self._steps.append((name, corpus, total, count))
@@ -54,8 +51,7 @@ class CorpusMeans(Callback):
         for name, total, count in (step for theirs in gather(mine) for step in theirs):
             totals[name] = totals.get(name, 0) + total
             counts[name] += count
-        for name in sorted(+counts):
-            module.log(name, totals[name] / counts[name], sync_dist=True, reduce_fx="max")
+        log_scores(module, {name: totals[name] / counts[name] for name in sorted(+counts)})
 
     def on_test_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         self.on_validation_epoch_end(trainer, module)

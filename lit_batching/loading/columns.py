@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from lit_batching.ahead import map_ahead
-from lit_batching.arrays import Array, Ints, offsets_of
+from lit_batching.arrays import Array, Ints, offsets_of, span_sums
 from lit_batching.errors import DataError
 from lit_batching.formats.cells import is_list
 from lit_batching.formats.databin import DataBin
@@ -102,7 +102,7 @@ def _encode(reader: Reader, tokenizers: list[Tokenizer | None]) -> Blocks:
                 if is_list(column):
                     counts = column.value_lengths().to_numpy()
                     yield {f"{i}.sentences": Ragged.from_lengths(lengths.astype(np.int32), counts)}
-                    lengths = np.diff(offsets_of(lengths)[offsets_of(counts)])
+                    lengths = span_sums(lengths, counts)
                 yield {f"{i}.tokens": Ragged.from_lengths(lexicons[i].add(pieces[i]), lengths)}
                 if len(lexicons[i].counts) > MAX_WORDS:
                     raise DataError(

@@ -19,7 +19,7 @@ from lit_batching.loading.options import BatchingOptions
 from lit_batching.loading.ranks import Placement, check_agreement, distributed, process_group
 from lit_batching.loading.report import Report, make_report
 from lit_batching.loading.split import Rules, Split, limit_of
-from lit_batching.loading.trainer import ExactResume, placement_in
+from lit_batching.loading.trainer import ExactResume, attach, placement_in
 from lit_batching.plan.planner import Planner
 from lit_batching.plan.progress import Plan
 from lit_batching.plan.recipe import Recipe
@@ -69,7 +69,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         names = SPLITS_OF_STAGE[stage]
         if trainer := self.running_trainer():
             if stage == "fit":
-                ExactResume(self).attach(trainer)
+                attach(ExactResume(self), trainer)
             self.check_ranks(names)
         self.load(names)
 
@@ -118,6 +118,11 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
             self._inputs[name] = self.read(name)
         return self._inputs[name]
 
+    def required(self, name: str) -> I:
+        if (input := self.input(name)) is None:
+            raise self.missing(name)
+        return input
+
     def split(self, name: str) -> Split[B_co]:
         """The examples of `train`, `val`, `test` or `predict`, and which of them are served."""
         if name not in self._splits:
@@ -128,15 +133,8 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         """Read and check these splits. A stage needs its first; the rest may be absent."""
         present = [name for name in names if self.input(name) is not None]
         optional = len(names) == len(SPLITS_OF_STAGE[None]) and present
-        ranks = self.placement().ranks
         for name in present if optional else dict.fromkeys([names[0], *present]):
-            split = self.split(name)
-            if split.count < ranks and name != "predict":
-                reasons = "".join(f"; {loss}" for loss in split.losses())
-                raise DataError(
-                    f"The {name} split has {split.count} usable examples, too few for {ranks} "
-                    f"device(s){reasons}. Add data, relax the limits or use fewer devices."
-                )
+            self.split(name).check_enough(self.placement().ranks)
 
     def facts(self, names: Sequence[str]) -> dict[str, object]:
         """What all ranks must have in common."""
@@ -226,9 +224,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         return self.cell_limits if self._saved_limits is None else self._saved_limits
 
     def _select(self, name: str) -> Split[B_co]:
-        if (input := self.input(name)) is None:
-            raise self.missing(name)
-        training = name == "train"
+        input, training = self.required(name), name == "train"
         rules = Rules(
             overlong=self.overlong_policy(name),
             max_length=self.max_length,

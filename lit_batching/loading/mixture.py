@@ -22,6 +22,7 @@ from lit_batching.loading.mixture_options import MixtureOptions
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.ranks import Placement
 from lit_batching.loading.text_datamodule import TextDataModule
+from lit_batching.loading.trainer import attach
 from lit_batching.plan.mix import Mix
 from lit_batching.plan.mixed import MixedPlanner, SeparatePlanner
 from lit_batching.plan.progress import Plan
@@ -54,7 +55,7 @@ class Mixture(TextDataModule[B_co], MixtureOptions):
     def setup(self, stage: str | None = None) -> None:
         super().setup(stage)
         if trainer := self.running_trainer():
-            CorpusMeans(self.corpus_names).attach(trainer)
+            attach(CorpusMeans(self.corpus_names), trainer)
 
     def with_corpus(self, examples: Examples[B_co], corpus: Corpus) -> Examples[B_co]:
         assert isinstance(corpus, Corpora)

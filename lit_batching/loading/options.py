@@ -66,16 +66,16 @@ class BatchingOptions:
         check_choice("order", self.order, ORDERS)
         check_choice("predict_order", self.predict_order, ORDERS)
         check_choice("on_changed_data", self.on_changed_data, ("error", "next_epoch"))
-        for limit in _values(self.max_tokens):
+        for limit in all_values(self.max_tokens):
             if self.max_tokens != "auto":
                 check_whole("max_tokens", limit)
         if self.max_shapes and self.order != "tight":
             raise DataError("max_shapes groups examples by shape. Leave `order` at tight.")
         if self.tokens_per_update and self.max_tokens is None and self.batch_size:
             raise DataError("tokens_per_update derives the accumulation from max_tokens. Set it.")
-        for limit in _values(self.max_length):
+        for limit in all_values(self.max_length):
             check_whole("max_length", limit)
-        for policy in _values(self.overlong):
+        for policy in all_values(self.overlong):
             check_choice("overlong", policy, POLICIES)
         for split in self.overlong if isinstance(self.overlong, Mapping) else ():
             check_choice("a key of overlong", split, SPLITS)
@@ -91,7 +91,7 @@ class BatchingOptions:
         if self.max_tokens == "auto":
             return self.found_budget or DEFAULT_MAX_TOKENS
         default = None if self.batch_size else DEFAULT_MAX_TOKENS
-        return max(map(int, _values(self.max_tokens)), default=default)
+        return max(map(int, all_values(self.max_tokens)), default=default)
 
     @property
     def tensor_budgets(self) -> dict[str, int]:
@@ -116,10 +116,15 @@ class BatchingOptions:
         return max(1, round(self.tokens_per_update / budget / ranks))
 
     def overlong_policy(self, split: str) -> str:
-        asked = self.overlong.get(split) if isinstance(self.overlong, Mapping) else self.overlong
+        asked: str | None = value_for(split, self.overlong)
         return asked or self.DEFAULT_OVERLONG.get(split, "error")
 
 
-def _values(option: Any) -> list[Any]:
+def value_for(name: str, option: Any) -> Any:
+    """Of an option that is one value for all, or a mapping by name."""
+    return option.get(name) if isinstance(option, Mapping) else option
+
+
+def all_values(option: Any) -> list[Any]:
     values = option.values() if isinstance(option, Mapping) else [option]
     return [value for value in values if value is not None]

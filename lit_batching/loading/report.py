@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lit_batching.errors import DataError, check_choice, check_whole
+from lit_batching.errors import check_choice, check_whole
 from lit_batching.formats.layout import PathLike
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.ranks import Placement
@@ -76,11 +76,7 @@ def make_report(
     for name in names:
         split = data.split(name)
         splits[name] = accounts(split, lambda: data.examples(split.input, {}))  # noqa: B023
-        if split.count < place.ranks and name != "predict":
-            raise DataError(
-                f"The {name} split has {split.count} usable examples, too few for "
-                f"devices={place.ranks}. Add data or use fewer devices."
-            )
+        split.check_enough(place.ranks)
         if split.count:
             training = name == "train"
             epochs[name] = served = Epoch(split, data.planner(name, place), epoch * training)

@@ -29,6 +29,11 @@ def log_mean(
     )
 
 
+def log_scores(module: LightningModule, scores: Mapping[str, Any], **options: Any) -> None:
+    """Log values that every rank has alike. Their maximum, unlike their mean, is exact."""
+    module.log_dict(scores, sync_dist=True, reduce_fx="max", **options)
+
+
 def gather_by_index(mine: Mapping[K, T]) -> dict[K, T]:
     """All ranks' results, in input order, on every rank."""
     return dict(sorted({k: v for theirs in gather(mine) for k, v in theirs.items()}.items()))

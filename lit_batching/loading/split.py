@@ -11,6 +11,7 @@ import xxhash
 from lit_batching.arrays import Bools, Ints
 from lit_batching.errors import DataError, check_choice
 from lit_batching.loading.examples import B_co, Examples, Input, Limits
+from lit_batching.plan.sizes import Sizes
 
 POLICIES = ("drop", "truncate", "error")
 
@@ -29,6 +30,13 @@ class Limit:
     name: str
     size: int
     option: str
+
+    def measure(self, sizes: Sizes) -> Ints:
+        """What each example has of the thing that this limits."""
+        return sizes.cells(self.name) if self.option == "max_tokens" else sizes.lengths[self.name]
+
+    def __str__(self) -> str:
+        return f"{self.name} over {self.option}={self.size}"
 
 
 def limit_of(tensor: str, cell_limits: Mapping[str, int]) -> int | None:
@@ -56,7 +64,7 @@ class Split(Generic[B_co]):
         for limit in self.limits:
             if rules.overlong == "error":
                 self._refuse(limit)
-            self._drop(f"{limit.name} over {limit.option}={limit.size}", self._over(limit))
+            self._drop(str(limit), self._over(limit))
         if rules.max_examples and len(kept := np.flatnonzero(self.keep)) > rules.max_examples:
             self.keep[kept[rules.max_examples] :] = False
         self.count = int(np.count_nonzero(self.keep))
@@ -92,6 +100,14 @@ class Split(Generic[B_co]):
             if len(rows)
         ]
 
+    def check_enough(self, ranks: int) -> None:
+        if self.count < ranks and self.input.split != "predict":
+            reasons = "".join(f"; {loss}" for loss in self.losses())
+            raise DataError(
+                f"The {self.input.split} split has {self.count} usable examples, too few for "
+                f"{ranks} device(s){reasons}. Add data, relax the limits or use fewer devices."
+            )
+
     def _members(self) -> Bools:
         members, rows = self.input.members, self.examples.rows
         if members is None:
@@ -114,14 +130,8 @@ class Split(Generic[B_co]):
         cells = {name: limit_of(name, rules.max_cells) for name in sizes.tensors}
         return limits + [Limit(name, n, "max_tokens") for name, n in cells.items() if n]
 
-    def _size(self, limit: Limit) -> Ints:
-        sizes = self.examples.sizes
-        return (
-            sizes.cells(limit.name) if limit.option == "max_tokens" else sizes.lengths[limit.name]
-        )
-
     def _over(self, limit: Limit) -> Bools:
-        return self._size(limit) > limit.size
+        return limit.measure(self.examples.sizes) > limit.size
 
     def _truncate(self, measure: Callable[[Limits], Examples[B_co]]) -> None:
         over = np.zeros_like(self.keep)
@@ -139,8 +149,9 @@ class Split(Generic[B_co]):
     def _refuse(self, limit: Limit) -> None:
         if len(over := np.flatnonzero(self._over(limit) & self.keep)):
             where = self.input.locate(int(self.index(over)[0]), limit.name)
+            length = limit.measure(self.examples.sizes)[over[0]]
             raise DataError(
-                f"{where}: the {limit.name} has length {self._size(limit)[over[0]]}, over "
+                f"{where}: the {limit.name} has length {length}, over "
                 f"{limit.option}={limit.size} ({len(over):,} in the {self.input.split} split are). "
                 f"Raise {limit.option}, or set overlong to truncate or drop."
             )

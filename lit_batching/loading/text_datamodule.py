@@ -72,8 +72,7 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
 
     def texts(self, split: str, column: str, index: Any) -> list[Any]:
         """The raw, uncut text of the rows in `index`, such as a batch's."""
-        if (corpus := self.input(split)) is None:
-            raise self.missing(split)
+        corpus = self.required(split)
         if not any(column in reader.names for reader in corpus.readers):
             raise DataError(f"The {split} split has no {column}. Give it one, or only predict.")
         rows = index.tolist() if hasattr(index, "tolist") else index

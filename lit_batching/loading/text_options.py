@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 from lit_batching.errors import DataError, check_choice, check_whole
 from lit_batching.formats.layout import PathLike
 from lit_batching.loading.locations import InMemory, is_path
-from lit_batching.loading.options import BatchingOptions
+from lit_batching.loading.options import BatchingOptions, all_values
 from lit_batching.loading.tokenizing import check_tokenizer
 from lit_batching.text.tokenizers import NORMAL_FORMS
 from lit_batching.text.vocab import SPELLINGS, Vocab
@@ -83,8 +83,8 @@ class TextOptions(BatchingOptions):
                 check_whole(f"{split}_size, unless it is a share below 1,", size)
             if getattr(self, split) is not None:
                 raise DataError(f"Give `{split}` or `{split}_size`, not both.")
-        for given in self.vocab.values() if isinstance(self.vocab, Mapping) else [self.vocab]:
-            if not (given is None or is_path(given) or isinstance(given, Vocab)):
+        for given in all_values(self.vocab):
+            if not (is_path(given) or isinstance(given, Vocab)):
                 raise DataError(f"vocab must be a file or a Vocab, not {given!r}.")
         try:
             "a".encode(self.encoding)

@@ -39,6 +39,12 @@ def position_in(trainer: Trainer) -> Position:
     return Position(trainer.current_epoch, step, int(trainer.num_training_batches))
 
 
+def attach(callback: Callback, trainer: Trainer) -> None:
+    """In place of any of its kind, and first, so that it runs before a checkpoint is saved."""
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    callbacks[:] = [callback, *(other for other in callbacks if type(other) is not type(callback))]
+
+
 class ExactResume(Callback):
     """
     Saves the loader's state as of the last whole update. On loading, it rewrites the loops'
@@ -50,12 +56,6 @@ class ExactResume(Callback):
         self._latest: dict[str, Any] | None = None
         self._resuming: dict[str, Any] | None = None
         self._mid_epoch = False
-
-    def attach(self, trainer: Trainer) -> None:
-        callbacks = trainer.callbacks  # type: ignore[attr-defined]
-        others = [callback for callback in callbacks if not isinstance(callback, ExactResume)]
-        # First, so that it has seen an update before any callback saves a checkpoint.
-        callbacks[:] = [self, *others]
 
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, batch_idx: int

@@ -9,6 +9,7 @@ from typing import Any
 from lit_batching.errors import DataError, check_choice
 from lit_batching.formats.layout import PathLike
 from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.options import all_values, value_for
 from lit_batching.loading.text_options import TextOptions
 from lit_batching.loading.tokenizing import load_tokenizer, train_subwords
 from lit_batching.text.sentence_piece import DEFAULT_PIECES, KINDS, Untrained
@@ -86,8 +87,8 @@ class Vocabularies(TextOptions):
 
     def _saved_subwords(self) -> Tokenizer | None:
         """The subword model that a given vocabulary carries, which its ids depend on."""
-        for given in self.vocab.values() if isinstance(self.vocab, Mapping) else [self.vocab]:
-            if given is not None and not isinstance(given, Vocab) and Path(given).suffix == ".json":
+        for given in all_values(self.vocab):
+            if not isinstance(given, Vocab) and Path(given).suffix == ".json":
                 given = Vocab.load(given)
             if isinstance(given, Vocab) and isinstance(given.tokenizer, Subwords):
                 return given.tokenizer
@@ -95,15 +96,12 @@ class Vocabularies(TextOptions):
 
     def _make_vocabs(self) -> dict[str, Vocab]:
         tokenizers = self.tokenizers()
-        given = (
-            self.vocab if isinstance(self.vocab, Mapping) else dict.fromkeys(tokenizers, self.vocab)
-        )
-        for name in given:
+        for name in self.vocab if isinstance(self.vocab, Mapping) else ():
             check_choice("a key of vocab", name, tokenizers)
         vocabs: dict[str, Vocab] = {}
         for name, tokenizer in tokenizers.items():
             tokenizer = replace(tokenizer, prefix="") if tokenizer.prefix else tokenizer
-            known = given.get(name) or self.vocab_beside_data(name)
+            known = value_for(name, self.vocab) or self.vocab_beside_data(name)
             if known is not None:
                 vocabs[name] = self._load_vocab(known, tokenizer)
                 self._check_fit(vocabs[name])

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from lit_batching.loading.results import log_scores
 from lit_batching.models.base import ReferenceModel
 from lit_batching.tasks.lm import LanguageModelBatch
 
@@ -32,4 +33,4 @@ class CausalModel(ReferenceModel):
     def _log_perplexity(self, split: str) -> None:
         """From the epoch's mean loss, since a mean of the batches' perplexities is not it."""
         perplexity = self.trainer.callback_metrics[f"{split}/loss"].exp()
-        self.log(f"{split}/perplexity", perplexity, prog_bar=True, sync_dist=True, reduce_fx="max")
+        log_scores(self, {f"{split}/perplexity": perplexity}, prog_bar=True)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_batching.loading.results import gather_by_index
+from lit_batching.loading.results import Answers, log_scores
 from lit_batching.models.base import ReferenceModel
 from lit_batching.models.scores import bleu, join_pieces
 from lit_batching.tasks.pairs.batch import PairBatch
@@ -17,7 +17,7 @@ class PairModel(ReferenceModel):
 
     def __init__(self, learning_rate: float, warmup_steps: int) -> None:
         super().__init__(learning_rate, warmup_steps)
-        self._hypotheses: dict[int, str] = {}
+        self._answers = Answers()
 
     def generate(self, batch: PairBatch) -> Tensor:
         """(B, longest) padded ids."""
@@ -37,15 +37,22 @@ class PairModel(ReferenceModel):
         hypotheses = self.predict_step(batch, batch_idx)
         if batch.target_out is not None:
             super().test_step(batch, batch_idx)
-            self._hypotheses.update(zip(batch.index.tolist(), hypotheses, strict=True))
+            self.remember(batch, hypotheses)
         return hypotheses
 
+    def remember(self, batch: PairBatch, hypotheses: list[str]) -> None:
+        self._answers.add(batch, hypotheses)
+
+    def gather_test(self) -> tuple[list[str], list[Any]]:
+        """The hypotheses of all ranks, and their references."""
+        rows = self._answers.gather()
+        references = self.data.texts("test", "target", list(rows)) if rows else []
+        return [hypothesis for [hypothesis] in rows.values()], references
+
     def on_test_epoch_end(self) -> None:
-        hypotheses, self._hypotheses = gather_by_index(self._hypotheses), {}
-        if hypotheses:
-            references = self.data.texts("test", "target", list(hypotheses))
-            for name, score in self.scores(list(hypotheses.values()), references).items():
-                self.log(f"test/{name}", score, sync_dist=True, reduce_fx="max")
+        hypotheses, references = self.gather_test()
+        scores = self.scores(hypotheses, references) if hypotheses else {}
+        log_scores(self, {f"test/{name}": score for name, score in scores.items()})
 
     def scores(self, hypotheses: list[str], references: list[Any]) -> dict[str, float]:
         options = self.hparams["bleu_tokenize"], self.hparams["bleu_lowercase"]

@@ -9,7 +9,7 @@ import numpy as np
 from lightning.pytorch import LightningModule
 
 from lit_batching.formats.summaries import split_sentences
-from lit_batching.loading.results import Answers
+from lit_batching.loading.results import Answers, log_scores
 from lit_batching.models.scores import join_pieces
 from lit_batching.tasks.summarisation.base import has_summaries
 from lit_batching.tasks.summarisation.documents import Documents
@@ -31,8 +31,8 @@ def log_rouge(module: LightningModule, documents: Documents, answers: Answers) -
         "oracle_": ["\n".join(sentences) for sentences in documents.oracle(rows)],
     }
     for system, texts in systems.items():
-        for kind, score in rouge(texts, references, documents.language).items():
-            module.log(f"test/{system}{kind}", score, sync_dist=True, reduce_fx="max")
+        scores = rouge(texts, references, documents.language)
+        log_scores(module, {f"test/{system}{kind}": score for kind, score in scores.items()})
 
 
 def rouge(

@@ -12,7 +12,6 @@ from torch import Tensor
 from lit_batching.errors import DataError
 from lit_batching.loading.batch import mask_padding
 from lit_batching.loading.results import gather_by_index
-from lit_batching.models.base import ReferenceModel
 from lit_batching.models.translator import Translator
 from lit_batching.tasks.pairs.batch import PairBatch
 from lit_batching.tasks.pairs.copying import ExtraWords
@@ -35,7 +34,7 @@ class TextGenerator(Translator):
         target = vocab_sizes["target"] + (not options.get("copy"))
         super().__init__({"source": sum(sources.values()), "target": target}, **options)
         self.first_ids = dict(zip(sources, accumulate(sources.values(), initial=0), strict=False))
-        self._answers: dict[tuple[int, int], tuple[str, list[str]]] = {}
+        self._tested: dict[tuple[int, int], tuple[str, list[str]]] = {}
 
     def summed_loss(self, batch: PairBatch) -> Tensor:
         return super().summed_loss(self.flattened(batch))
@@ -43,23 +42,15 @@ class TextGenerator(Translator):
     def predict_step(self, batch: PairBatch, batch_idx: int) -> list[str]:
         return super().predict_step(self.flattened(batch), batch_idx)
 
-    def test_step(self, batch: Any, batch_idx: int) -> Any:
-        hypotheses = self.predict_step(batch, batch_idx)
-        if batch.target_out is not None:
-            ReferenceModel.test_step(self, batch, batch_idx)
-            parts = torch.zeros_like(batch.index) if batch.part is None else batch.part
-            keys = zip(batch.index.tolist(), parts.tolist(), strict=True)
-            answers = zip(hypotheses, batch.references, strict=True)
-            self._answers.update(zip(keys, answers, strict=True))
-        return hypotheses
+    def remember(self, batch: Any, hypotheses: list[str]) -> None:
+        parts = torch.zeros_like(batch.index) if batch.part is None else batch.part
+        keys = zip(batch.index.tolist(), parts.tolist(), strict=True)
+        self._tested.update(zip(keys, zip(hypotheses, batch.references, strict=True), strict=True))
 
-    def on_test_epoch_end(self) -> None:
-        answers, self._answers = gather_by_index(self._answers).values(), {}
-        if answers:
-            hypotheses = [self._running_text(text) for text, _ in answers]
-            references = [list(map(self._running_text, texts)) for _, texts in answers]
-            for name, score in self.scores(hypotheses, references).items():
-                self.log(f"test/{name}", score, sync_dist=True, reduce_fx="max")
+    def gather_test(self) -> tuple[list[str], list[Any]]:
+        tested, self._tested = gather_by_index(self._tested).values(), {}
+        hypotheses = [self._running_text(text) for text, _ in tested]
+        return hypotheses, [list(map(self._running_text, texts)) for _, texts in tested]
 
     def flattened(self, batch: PairBatch) -> PairBatch:
         """The same examples with one sequence on each side."""

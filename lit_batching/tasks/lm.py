@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, from_numpy
 
-from lit_batching.arrays import Ints, offsets_of, ranges
+from lit_batching.arrays import Ints, offsets_of, spread
 from lit_batching.errors import DataError
 from lit_batching.formats.documents import document_files, without_blanks
 from lit_batching.formats.files import plain_name
@@ -21,6 +21,7 @@ from lit_batching.loading.batch import Batch, mask_padding
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.encoded import Encoded, shifted
 from lit_batching.loading.examples import Examples, Limits
+from lit_batching.loading.options import value_for
 from lit_batching.loading.packing import Packing
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
@@ -82,8 +83,7 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
         return self._readers(existing(location), split)
 
     def examples(self, corpus: Corpus, limits: Limits) -> Examples[LanguageModelBatch]:
-        asked = self.overlong
-        if asked.get(corpus.split) if isinstance(asked, Mapping) else asked:
+        if value_for(corpus.split, self.overlong):
             parts = Parts(self, corpus, limits.get("target"), first_only=True)
         else:
             parts = Parts(self, corpus, self._part_size(corpus.split))
@@ -95,8 +95,7 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
         )
 
     def _part_size(self, split: str) -> int | None:
-        asked = self.max_length
-        asked = asked.get("target") if isinstance(asked, Mapping) else asked
+        asked: int | None = value_for("target", self.max_length)
         budget = self.length_limit(split, "target")
         return min(filter(None, (asked, budget)), default=None)
 
@@ -129,8 +128,8 @@ class Parts:
         self.documents: Ints | None = None
         if size and self.lengths.max(initial=0) > size:
             counts = np.ones_like(self.lengths) if first_only else (self.lengths - 1) // size + 1
-            self.documents = np.repeat(np.arange(len(counts)), counts)
-            done = ranges(0, counts) * size
+            self.documents, places = spread(counts)
+            done = places * size
             left = self.lengths[self.documents] - done
             self.lengths = np.minimum(left, size).astype(self.lengths.dtype)
             self.rows = Ragged(

@@ -9,7 +9,7 @@ from lit_batching.errors import DataError, check_choice
 from lit_batching.formats import parallel
 from lit_batching.formats.cells import is_number
 from lit_batching.formats.databin import DataBin
-from lit_batching.formats.files import plain_name
+from lit_batching.formats.files import plain_name, plain_suffix
 from lit_batching.formats.layout import expand, find_split, one_candidate, split_files
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.tables import Table, is_table
@@ -101,7 +101,7 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
 
     def _is_table(self, file: Path) -> bool:
         """Column numbers make any file a table, and a language suffix makes it plain text."""
-        if Path(plain_name(file)).suffix[1:] in (self.source, self.target):
+        if plain_suffix(file)[1:] in (self.source, self.target):
             return False
         return is_table(file) or is_number(self.source)
 

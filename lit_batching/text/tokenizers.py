@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lit_batching.arrays import Array, Ints, offsets_of, ranges
+from lit_batching.arrays import Array, Ints, offsets_of, ranges, span_sums
 from lit_batching.errors import check_choice
-from lit_batching.formats.strings import from_bytes, to_bytes
+from lit_batching.formats.strings import from_bytes, is_filled, to_bytes
 
 SPELLINGS = {"start": "<s>", "pad": "<pad>", "end": "</s>", "unk": "<unk>"}
 NORMAL_FORMS = (None, "NFC", "NFKC", "NFD", "NFKD")
@@ -46,8 +46,8 @@ class Tokenizer(ABC):
 
     def __call__(self, texts: pa.Array) -> Pieces:
         if self.prefix:
-            blank = pc.equal(pc.binary_length(pc.utf8_trim_whitespace(texts)), 0)
-            texts = pc.if_else(blank, texts, pc.utf8_replace_slice(texts, 0, 0, self.prefix))
+            prefixed = pc.utf8_replace_slice(texts, 0, 0, self.prefix)
+            texts = pc.if_else(is_filled(texts), prefixed, texts)
         if self.normalize:
             texts = pc.utf8_normalize(texts, self.normalize)
         return self.split(_lower(texts) if self.lowercase else texts)
@@ -125,7 +125,7 @@ def expanded(coarse: Pieces, fine: Pieces) -> Pieces:
         return Pieces(fine.ids.take(coarse.ids), coarse.lengths, fine.words)
     counts = fine.lengths.take(coarse.ids)
     ids = fine.ids.take(ranges(offsets_of(fine.lengths).take(coarse.ids), counts))
-    return Pieces(ids, np.diff(offsets_of(counts)[offsets_of(coarse.lengths)]), fine.words)
+    return Pieces(ids, span_sums(counts, coarse.lengths), fine.words)
 
 
 def _cut(data: Array, starts: Ints, row_offsets: Ints) -> Pieces:

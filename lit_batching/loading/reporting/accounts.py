@@ -41,9 +41,7 @@ def _truncated(split: Split[Any], uncut: Examples[Any]) -> dict[str, Ints]:
     rows = np.arange(len(sizes)) if uncut.rows is None else uncut.rows
     left = np.isin(rows, split.truncated)
     for limit in split.limits:
-        by_cells = limit.option == "max_tokens"
-        over = (sizes.cells(limit.name) if by_cells else sizes.lengths[limit.name]) > limit.size
-        if (over := over & left).any():
-            reasons[f"{limit.name} over {limit.option}={limit.size}"] = rows[over]
+        if (over := left & (limit.measure(sizes) > limit.size)).any():
+            reasons[str(limit)] = rows[over]
             left &= ~over
     return reasons

@@ -9,13 +9,14 @@ from pathlib import Path
 from lit_batching.errors import DataError, check_choice
 from lit_batching.formats import sigmorphon
 from lit_batching.formats.cells import Column
-from lit_batching.formats.files import plain_name
+from lit_batching.formats.files import plain_suffix
 from lit_batching.formats.layout import existing, find_split
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.sigmorphon import CELLS, COLUMNS, KINDS, Folder, language_of
 from lit_batching.formats.tables import is_table
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
+from lit_batching.loading.options import value_for
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
 from lit_batching.tasks.inflection.pairs import InflectionBatch, InflectionPairs
@@ -97,7 +98,7 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         return [self._reader(existing(location), split, keeps_blank_lines=split == "predict")]
 
     def tokenizers(self) -> dict[str, Tokenizer]:
-        given = self.vocab.get("source") if isinstance(self.vocab, Mapping) else self.vocab
+        given = value_for("source", self.vocab)
         if given is not None and not self._vocabs:
             vocab = given if isinstance(given, Vocab) else Vocab.load(given, self.special_ids)
             self._bare_tags = has_bare_tags(vocab.tokens)
@@ -127,8 +128,7 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
     @property
     def _widths(self) -> dict[str, int]:
         asked = self.max_length if self.pad_to_max_length else None
-        sides = asked if isinstance(asked, Mapping) else {"source": asked, "target": asked}
-        return {side: width for side in ("source", "target") if (width := sides.get(side))}
+        return {side: width for side in ("source", "target") if (width := value_for(side, asked))}
 
     def _languages(self) -> list[str]:
         if self.language and self.language != "all":
@@ -158,7 +158,7 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
 
     def _is_table(self, file: Path) -> bool:
         """Later shared tasks call their files `.tsv`, so only a header makes one a table."""
-        if self.columns or Path(plain_name(file)).suffix.lower() != ".tsv":
+        if self.columns or plain_suffix(file).lower() != ".tsv":
             return bool(self.columns) or is_table(file)
         return all(self.table([file], {n: n}, optional=[n])[0].names for n in ("tags", "lemma"))
 

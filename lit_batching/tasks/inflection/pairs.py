@@ -1,9 +1,8 @@
 """Inflection's batches: pairs whose tags are never copied, at fixed widths on request."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 import pyarrow.compute as pc
@@ -16,7 +15,6 @@ from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.tokens import Tokens
 from lit_batching.plan.sizes import Sizes
 from lit_batching.tasks.pairs.batch import PairBatch
-from lit_batching.tasks.pairs.copying import CopyIds
 from lit_batching.tasks.pairs.examples import PairLayout, Pairs
 
 TENSORS = {"source": ("source", "source_extended"), "target": ("target_in", "target_out")}
@@ -53,13 +51,9 @@ class InflectionPairs(Pairs):
             for side, lengths in self.lengths.items()
         }
         no_lemma = self.corpus.numbers["lemma_length"].flat(slice(None)) == 0
-        return Examples(
-            sizes=Sizes(sizes),
-            targets=super().examples().targets,
-            collate=self.collate,
-            prepare=lambda: self._target,
-            unusable={"empty": self.empty | no_lemma},
-        )
+        unusable = {"empty": self.empty | no_lemma}
+        pairs = replace(super().examples(), sizes=Sizes(sizes), unusable=unusable)
+        return cast(Examples[InflectionBatch], pairs)
 
     def collate(self, rows: Ints) -> InflectionBatch:
         fields = vars(super().collate(rows))
@@ -72,9 +66,7 @@ class InflectionPairs(Pairs):
                     fields[name] = from_numpy(wide)
         return InflectionBatch(**fields)
 
-    @cached_property
-    def _copy(self) -> CopyIds:
+    def copyable(self) -> Tokens:
         source = self.view.source
         characters = pc.if_else(pc.equal(pc.utf8_length(source.words), 1), source.words, None)
-        copyable = Tokens(source.rows, characters, source.counts)
-        return CopyIds(self.corpus, copyable, self.view.target, self.data.target_vocab, "lemma")
+        return Tokens(source.rows, characters, source.counts)

@@ -100,6 +100,10 @@ class Pairs:
             batch.target_text = None if self._target is None else self.corpus.text("target", index)
         return batch
 
+    def copyable(self) -> Tokens:
+        """The source, with nulls for the words that may not be copied."""
+        return self.view.source
+
     def _source_ids(self, column: Encoded, rows: Ints, lengths: Ints) -> Array:
         (start, end), left = self._around_source, self.layout.left_pad_source
         if self.layout.pack:
@@ -145,8 +149,8 @@ class Pairs:
 
     @cached_property
     def _copy(self) -> CopyIds:
-        view = self.view
-        return CopyIds(self.corpus, view.source, view.target, self.data.target_vocab, view.recipe)
+        view, vocab = self.view, self.data.target_vocab
+        return CopyIds(self.corpus, self.copyable(), view.target, vocab, view.recipe)
 
 
 def _markers(corpus: Corpus, layout: PairLayout) -> list[tuple[Markers, Markers]]:

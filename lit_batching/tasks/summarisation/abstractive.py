@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 from torch import Tensor, from_numpy
 
-from lit_batching.arrays import Ints, ranges
+from lit_batching.arrays import Ints, spread
 from lit_batching.errors import DataError, check_choice
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
@@ -86,7 +86,7 @@ class AbstractiveDataModule(SummarisationDataModule[AbstractiveBatch]):
     def _document_pairs(self, corpus: Corpus) -> tuple[Ints, Ints, Side, Side]:
         """Training learns from each alternative reference. Other splits have the first."""
         sources, targets = _counts(corpus)
-        rows, parts = _repeated(targets if corpus.split == "train" else targets.clip(max=1))
+        rows, parts = spread(targets if corpus.split == "train" else targets.clip(max=1))
         source = Side(np.zeros_like(parts), sources[rows])
         return rows, parts, source, Side(parts, targets[rows].clip(max=1))
 
@@ -102,7 +102,7 @@ class AbstractiveDataModule(SummarisationDataModule[AbstractiveBatch]):
         unguided = (labels.lengths == 0) & (not has_summaries(corpus))
         labelled = np.minimum(labels.lengths, targets) if has_summaries(corpus) else labels.lengths
         each = np.where(unguided, sources, labelled)
-        rows, parts = _repeated(each)
+        rows, parts = spread(each)
         real = (each[rows] > 0).astype(np.int32)
         chosen = np.where(unguided[rows], parts, labels.at(labels.starts[rows] + parts))
         return rows, parts, Side(chosen * real, real), Side(parts, real)
@@ -112,9 +112,3 @@ def _counts(corpus: Corpus) -> tuple[Ints, Ints]:
     source, target = (corpus.tokens[name].sentences for name in ("source", "target"))
     assert source is not None and target is not None
     return source.lengths, target.lengths
-
-
-def _repeated(each: Ints) -> tuple[Ints, Ints]:
-    """Each example's document and place in it. None makes an empty one, so that it is counted."""
-    each = each.clip(min=1)
-    return np.arange(len(each)).repeat(each), ranges(0, each)

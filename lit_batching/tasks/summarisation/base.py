@@ -68,9 +68,7 @@ class SummarisationDataModule(TextDataModule[B_co]):
 
     def documents(self, split: str) -> Documents:
         """A split's labels, raw sentences and references."""
-        if (corpus := self.input(split)) is None:
-            raise self.missing(split)
-        return self.documents_of(corpus)
+        return self.documents_of(self.required(split))
 
     def documents_of(self, corpus: Corpus) -> Documents:
         options = self.language, self.label_format, self.target_list == "references"

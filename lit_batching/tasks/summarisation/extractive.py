@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import Tensor, from_numpy
 
-from lit_batching.arrays import Ints, offsets_of
+from lit_batching.arrays import Ints, span_sums
 from lit_batching.loading.batch import Batch, mask_padding
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
@@ -107,9 +107,7 @@ def _before(labels: Ragged, counts: Ints) -> Ragged:
     """The labels that point at one of their document's first `counts` sentences."""
     values = labels.flat(slice(None)).astype(np.int64)
     kept = values < counts.repeat(labels.lengths)
-    return Ragged.from_lengths(
-        values[kept], np.diff(offsets_of(kept.view(np.int8))[offsets_of(labels.lengths)])
-    )
+    return Ragged.from_lengths(values[kept], span_sums(kept, labels.lengths))
 
 
 def _add_targets(batch: ExtractiveBatch, labels: Ragged, rows: Ints, sentences: int) -> None:

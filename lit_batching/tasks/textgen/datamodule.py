@@ -60,8 +60,7 @@ class TextGenDataModule(TextGenOptions):
 
     def references(self, split: str) -> list[list[str]]:
         """Every acceptable output of each example that a split serves, uncut and in input order."""
-        served, corpus = np.flatnonzero(self.split(split).keep), self.input(split)
-        assert corpus is not None
+        served, corpus = np.flatnonzero(self.split(split).keep), self.required(split)
         if "target" not in (rows := self._rows(corpus)).tokens:
             raise DataError(f"The {split} split has no target, and so no references.")
         return rows.references(served) or [[text] for text in rows.targets(served)]

@@ -46,6 +46,7 @@ def examples_of(data: TextGenOptions, rows: Rows, limits: Limits) -> Examples[Te
         sizes=Sizes(lengths, nested, flat=tuple(lengths) if data.pack else ()),
         targets=sides[-1].tokens,
         collate=collate,
+        prepare=sides[0].prepare,
         unusable={"empty": sides[0].empty | sides[-1].empty},
         rows=rows.rows,
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lit_batching.arrays import Array, Ints, offsets_of, ranges
+from lit_batching.arrays import Array, Ints, offsets_of, spread
 from lit_batching.formats.strings import to_bytes
 from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.sentences import spans
@@ -54,7 +54,7 @@ class Alternatives(Rows):
         target = corpus.tokens["target"]
         assert target.sentences is not None
         counts = target.sentences.lengths
-        self.rows, self.parts = _one_each(counts if corpus.split == "train" else counts.clip(max=1))
+        self.rows, self.parts = spread(counts if corpus.split == "train" else counts.clip(max=1))
         self.tokens = {name: column.select(self.rows) for name, column in corpus.tokens.items()}
         self.tokens["target"] = _item(target, self.rows, self.parts)
 
@@ -89,7 +89,7 @@ class Replies(Rows):
             self.rows, self._ends = np.arange(len(corpus)), self._turns.lengths
             del self.tokens["target"]
         else:  # a dialogue with no reply has an empty one, so that it is counted
-            self.rows, before = _one_each(self._turns.lengths - 1)
+            self.rows, before = spread(self._turns.lengths - 1)
             self.parts = self._ends = np.minimum(before + 1, self._turns.lengths[self.rows])
             self.tokens["target"] = _item(self._dialogues, self.rows, self.parts)
         self._counts = np.minimum(self._ends, turns) if turns else self._ends
@@ -169,12 +169,6 @@ def same_source(corpus: Corpus) -> Ragged:
     rows = corpus.derived("same source", build).ragged("rows")
     assert rows is not None
     return rows
-
-
-def _one_each(counts: Ints) -> tuple[Ints, Ints]:
-    """The row and the place of each item, with one at least for each row."""
-    counts = counts.clip(min=1)
-    return np.arange(len(counts)).repeat(counts), ranges(0, counts)
 
 
 def _item(lists: Tokens, rows: Ints, places: Ints) -> Tokens:

@@ -29,6 +29,9 @@ class Side(ABC):
     @abstractmethod
     def fields(self, rows: Ints) -> dict[str, Any]: ...
 
+    def prepare(self) -> None:  # noqa: B027
+        """As `Examples.prepare`."""
+
 
 class Plain(Side):
     """A source of plain text, with its target if that is plain too."""
@@ -39,6 +42,9 @@ class Plain(Side):
 
     def fields(self, rows: Ints) -> dict[str, Any]:
         return vars(self.pairs.collate(rows))
+
+    def prepare(self) -> None:
+        self.pairs.examples().prepare()
 
 
 class Raw(Side):
