@@ -6,7 +6,7 @@ from typing import Any
 
 from lit_batching.extras import MissingExtra
 from lit_batching.loading.datamodule import BudgetDataModule
-from lit_batching.loading.report import make_report
+from lit_batching.loading.reporting.report import make_report
 
 log = logging.getLogger("lit_batching")
 

@@ -17,7 +17,7 @@ from lit_batching.loading.loader import Loader, TrainLoader, continues_epoch
 from lit_batching.loading.namespaces import DataModule
 from lit_batching.loading.options import BatchingOptions
 from lit_batching.loading.ranks import Placement, check_agreement, distributed, process_group
-from lit_batching.loading.report import Report, make_report
+from lit_batching.loading.reporting.report import Report, make_report
 from lit_batching.loading.split import Rules, Split, limit_of
 from lit_batching.loading.trainer import ExactResume, attach, placement_in
 from lit_batching.plan.planner import Planner

@@ -9,8 +9,8 @@ import torch
 
 from lit_batching.ahead import map_ahead
 from lit_batching.arrays import Ints
+from lit_batching.loading.collating.filling import filled
 from lit_batching.loading.examples import B_co
-from lit_batching.loading.filling import filled
 from lit_batching.loading.ranks import Placement
 from lit_batching.loading.split import Split
 from lit_batching.plan.batches import Batches

@@ -15,12 +15,12 @@ from lit_batching.formats.databin import DataBin
 from lit_batching.formats.layout import files_in, names_split, one_candidate
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.tables import Table
-from lit_batching.loading.carve import carve, row_hashes
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import B_co
-from lit_batching.loading.locations import HuggingFaceDataset, is_path, localize
 from lit_batching.loading.options import SPLITS
+from lit_batching.loading.reading.carve import carve, row_hashes
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.locations import HuggingFaceDataset, is_path, localize
 from lit_batching.loading.text_options import Location
 from lit_batching.loading.vocabularies import Vocabularies
 from lit_batching.store.cache import Cache, digest

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 from lit_batching.errors import DataError, check_choice, check_whole
 from lit_batching.formats.layout import PathLike
-from lit_batching.loading.locations import InMemory, is_path
 from lit_batching.loading.options import BatchingOptions, all_values
-from lit_batching.loading.tokenizing import check_tokenizer
+from lit_batching.loading.reading.locations import InMemory, is_path
+from lit_batching.loading.reading.tokenizing import check_tokenizer
 from lit_batching.text.tokenizers import NORMAL_FORMS
 from lit_batching.text.vocab import SPELLINGS, Vocab
 

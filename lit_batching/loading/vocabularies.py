@@ -8,10 +8,10 @@ from typing import Any
 
 from lit_batching.errors import DataError, check_choice
 from lit_batching.formats.layout import PathLike
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.options import all_values, value_for
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.tokenizing import load_tokenizer, train_subwords
 from lit_batching.loading.text_options import TextOptions
-from lit_batching.loading.tokenizing import load_tokenizer, train_subwords
 from lit_batching.text.sentence_piece import DEFAULT_PIECES, KINDS, Untrained
 from lit_batching.text.subwords import Subwords
 from lit_batching.text.tokenizers import Tokenizer

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_batching.loading.packing import Packing
+from lit_batching.loading.collating.packing import Packing
 
 IGNORED = -100  # the label that transformers leaves out of a loss
 

@@ -18,11 +18,11 @@ from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.tables import is_table
 from lit_batching.loading.batch import Batch, mask_padding
-from lit_batching.loading.corpus import Corpus
-from lit_batching.loading.encoded import Encoded, shifted
+from lit_batching.loading.collating.encoded import Encoded, shifted
+from lit_batching.loading.collating.packing import Packing
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import value_for
-from lit_batching.loading.packing import Packing
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
 from lit_batching.plan.sizes import Sizes

@@ -13,9 +13,9 @@ from lit_batching.formats.files import plain_name, plain_suffix
 from lit_batching.formats.layout import expand, find_split, one_candidate, split_files
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.tables import Table, is_table
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import SPLITS
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
 from lit_batching.tasks.pairs.batch import PairBatch

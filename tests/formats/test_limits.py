@@ -25,7 +25,7 @@ from lit_batching import (
 from lit_batching.cli.checkpoints import KEY, read_checkpoint
 from lit_batching.formats.brackets import MAX_DEPTH
 from lit_batching.formats.pickles import load_plain
-from lit_batching.loading import columns
+from lit_batching.loading.reading import columns
 from lit_batching.store import entry
 from tests.store.test_cache import processes
 from tests.support import train_py, write_corpus, write_lines, write_pairs

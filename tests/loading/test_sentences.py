@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lit_batching import Vocab
-from lit_batching.loading.sentences import Sentences, spans
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.collating.sentences import Sentences, spans
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.ragged import Ragged
 from tests.support import flat
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lit_batching.arrays import Ints
 from lit_batching.loading.batch import Batch
-from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.reporting import words
 from lit_batching.loading.reporting.accounts import cited
 from lit_batching.loading.reporting.epoch import Epoch

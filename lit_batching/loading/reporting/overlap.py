@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lit_batching.arrays import Array, Ints, chunks
-from lit_batching.loading.carve import row_hashes
-from lit_batching.loading.corpus import Corpus
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.reading.carve import row_hashes
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.ragged import Ragged
 
 ROWS_A_BLOCK = 1 << 14

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from lit_batching.arrays import Ints, chunks
-from lit_batching.loading.corpus import Corpus
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.text.tokenizers import SPELLINGS
 from lit_batching.text.vocab import Vocab
 

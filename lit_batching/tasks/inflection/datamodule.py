@@ -14,9 +14,9 @@ from lit_batching.formats.layout import existing, find_split
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.sigmorphon import CELLS, COLUMNS, KINDS, Folder, language_of
 from lit_batching.formats.tables import is_table
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import value_for
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
 from lit_batching.tasks.inflection.pairs import InflectionBatch, InflectionPairs

@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from torch import Tensor, from_numpy
 
 from lit_batching.arrays import Ints
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.loading.text_datamodule import TextDataModule
-from lit_batching.loading.tokens import Tokens
 from lit_batching.plan.sizes import Sizes
 from lit_batching.tasks.pairs.batch import PairBatch
 from lit_batching.tasks.pairs.examples import PairLayout, Pairs

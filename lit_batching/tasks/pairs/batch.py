@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch, mask_padding
-from lit_batching.loading.packing import Packing
+from lit_batching.loading.collating.packing import Packing
 from lit_batching.tasks.for_transformers import encoder_decoder_inputs
 from lit_batching.tasks.pairs.copying import ExtraWords
 

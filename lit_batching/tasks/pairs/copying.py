@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lit_batching.arrays import Array, Ints, chunks, offsets_of, ranges
-from lit_batching.loading.corpus import Corpus
-from lit_batching.loading.encoded import Encoded
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.collating.encoded import Encoded
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.cache import digest
 from lit_batching.store.entry import Blocks
 from lit_batching.store.ragged import Ragged

@@ -8,12 +8,12 @@ import numpy as np
 from torch import from_numpy
 
 from lit_batching.arrays import Array, Ints
-from lit_batching.loading.corpus import Corpus
-from lit_batching.loading.encoded import Encoded, Markers, shifted
+from lit_batching.loading.collating.encoded import Encoded, Markers, shifted
+from lit_batching.loading.collating.packing import Packing
 from lit_batching.loading.examples import Examples, Limits
-from lit_batching.loading.packing import Packing
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.loading.text_datamodule import TextDataModule
-from lit_batching.loading.tokens import Tokens
 from lit_batching.plan.sizes import Sizes
 from lit_batching.tasks.pairs.batch import PairBatch
 from lit_batching.tasks.pairs.copying import CopyIds

@@ -8,10 +8,10 @@ from torch import Tensor, from_numpy
 
 from lit_batching.arrays import Ints, spread
 from lit_batching.errors import DataError, check_choice
-from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.collating.sentences import spans
 from lit_batching.loading.examples import Examples, Limits
-from lit_batching.loading.sentences import spans
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.tasks.pairs.batch import PairBatch
 from lit_batching.tasks.pairs.examples import PairLayout, Pairs, View
 from lit_batching.tasks.summarisation.base import SummarisationDataModule, has_summaries

@@ -15,9 +15,9 @@ from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.summaries import Summaries
 from lit_batching.formats.tables import is_table
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import B_co
 from lit_batching.loading.options import SPLITS
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
 from lit_batching.tasks.summarisation.documents import Documents

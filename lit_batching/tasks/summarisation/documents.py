@@ -7,7 +7,7 @@ import numpy as np
 
 from lit_batching.arrays import Ints
 from lit_batching.formats.summaries import Summaries
-from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.store.cache import Cache
 from lit_batching.store.ragged import Ragged
 from lit_batching.tasks.summarisation.labels import label_blocks

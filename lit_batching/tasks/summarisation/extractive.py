@@ -7,9 +7,9 @@ from torch import Tensor, from_numpy
 
 from lit_batching.arrays import Ints, span_sums
 from lit_batching.loading.batch import Batch, mask_padding
-from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.collating.sentences import Sentences
 from lit_batching.loading.examples import Examples, Limits
-from lit_batching.loading.sentences import Sentences
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.plan.sizes import Sizes
 from lit_batching.store.ragged import Ragged, padding_mask
 from lit_batching.tasks.summarisation.base import SummarisationDataModule, has_summaries

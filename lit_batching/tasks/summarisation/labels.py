@@ -5,7 +5,7 @@ import numpy as np
 from lit_batching.arrays import Bools, Ints, chunks, offsets_of, ranges
 from lit_batching.errors import DataError
 from lit_batching.formats.articles import UNLABELLED
-from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.store.entry import Blocks
 from lit_batching.store.ragged import Ragged
 from lit_batching.tasks.summarisation.oracle import greedy_labels

@@ -9,7 +9,7 @@ from rapidfuzz.distance import LCSseq
 from rapidfuzz.process import cpdist
 
 from lit_batching.arrays import Array, Ints, chunks, offsets_of, ranges
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.ragged import Ragged
 
 DOCUMENTS_A_BLOCK = 256

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch
-from lit_batching.loading.deferred import on_demand
+from lit_batching.loading.collating.deferred import on_demand
 from lit_batching.tasks.pairs.batch import PairBatch
 
 

@@ -17,9 +17,9 @@ from lit_batching.formats.layout import existing
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.structured import Structure, Structured, count_fields, glue
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import SPLITS
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.text_options import Location
 from lit_batching.tasks.textgen.examples import examples_of
 from lit_batching.tasks.textgen.options import TextGenOptions

@@ -7,7 +7,7 @@ from torch import from_numpy
 
 from lit_batching.arrays import Ints
 from lit_batching.errors import DataError
-from lit_batching.loading.deferred import Deferred
+from lit_batching.loading.collating.deferred import Deferred
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.plan.sizes import Sizes
 from lit_batching.tasks.pairs.examples import Pairs, View

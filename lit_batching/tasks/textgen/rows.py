@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 
 from lit_batching.arrays import Array, Ints, offsets_of, spread
 from lit_batching.formats.strings import to_bytes
-from lit_batching.loading.corpus import Corpus
-from lit_batching.loading.sentences import spans
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.collating.sentences import spans
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.entry import Blocks
 from lit_batching.store.ragged import Ragged
 

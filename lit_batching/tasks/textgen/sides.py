@@ -8,11 +8,11 @@ import numpy as np
 from torch import from_numpy
 
 from lit_batching.arrays import Array, Bools, Ints
-from lit_batching.loading.encoded import shifted
+from lit_batching.loading.collating.encoded import shifted
+from lit_batching.loading.collating.sentences import Sentences
 from lit_batching.loading.examples import Limits
-from lit_batching.loading.sentences import Sentences
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.loading.text_datamodule import TextDataModule
-from lit_batching.loading.tokens import Tokens
 from lit_batching.tasks.pairs.examples import PairLayout, Pairs
 
 Data = TextDataModule[Any]

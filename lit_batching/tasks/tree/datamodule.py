@@ -18,11 +18,11 @@ from lit_batching.formats.pruning import Pruning
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.tree_layout import TreeLayout
 from lit_batching.formats.treebank import COLUMNS, Treebank, TreeTable
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.datamodule import log
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.ranks import process_group
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
 from lit_batching.tasks.tree.batch import TreeBatch

@@ -8,8 +8,8 @@ from torch import from_numpy
 
 from lit_batching.arrays import Array, Bools, Ints, ranges
 from lit_batching.formats.brackets import FAULTS
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import Examples, Limits
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.plan.sizes import Sizes
 from lit_batching.tasks.pairs.examples import PairLayout, Pairs, View

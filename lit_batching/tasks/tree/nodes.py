@@ -4,7 +4,7 @@ import numpy as np
 
 from lit_batching.arrays import Array, Ints, offsets_of, ranges
 from lit_batching.formats.forest import link
-from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.store.entry import Blocks
 
 NODES_A_BLOCK = 1 << 15

@@ -15,7 +15,7 @@ from lit_batching.formats.databin import DataBin
 from lit_batching.formats.dictionary import MAX_WORDS
 from lit_batching.formats.reader import Block, Reader
 from lit_batching.formats.strings import from_bytes, to_bytes
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.cache import Cache
 from lit_batching.store.entry import Blocks, Entry
 from lit_batching.store.ragged import Ragged, Shards

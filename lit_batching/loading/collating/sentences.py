@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from lit_batching.arrays import Array, Ints, chunks, offsets_of, ranges
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.ragged import Ragged, padding_mask
 from lit_batching.text.vocab import Vocab
 

@@ -16,17 +16,17 @@ from lit_batching.formats.chain import chained
 from lit_batching.formats.databin import DataBin
 from lit_batching.formats.reader import Reader
 from lit_batching.loading.by_corpus import CorpusMeans
-from lit_batching.loading.corpus import Corpus
 from lit_batching.loading.examples import B_co, Examples
-from lit_batching.loading.mixture_options import MixtureOptions
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.ranks import Placement
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.trainer import attach
 from lit_batching.plan.mix import Mix
 from lit_batching.plan.mixed import MixedPlanner, SeparatePlanner
 from lit_batching.plan.progress import Plan
 from lit_batching.store.cache import Cache, digest
+from lit_batching.tasks.mixture.options import MixtureOptions
 
 
 class Corpora(Corpus):

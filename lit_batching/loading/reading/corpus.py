@@ -13,8 +13,8 @@ from lit_batching.errors import DataError
 from lit_batching.formats.cells import is_list
 from lit_batching.formats.databin import DataBin
 from lit_batching.formats.reader import Reader
-from lit_batching.loading.columns import Columns, load_columns, load_text
-from lit_batching.loading.tokens import Tokens
+from lit_batching.loading.reading.columns import Columns, load_columns, load_text
+from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.cache import Cache, digest
 from lit_batching.store.entry import Blocks, Entry
 from lit_batching.store.ragged import Ragged

@@ -11,9 +11,14 @@ from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.loader import Loader
-from lit_batching.loading.measuring import named
 from lit_batching.loading.options import BatchingOptions
-from lit_batching.tasks.own_dataset import EXAMPLES, DataBatch, Measured, TokenBudgetDataModule
+from lit_batching.tasks.own_dataset.datamodule import (
+    EXAMPLES,
+    DataBatch,
+    Measured,
+    TokenBudgetDataModule,
+)
+from lit_batching.tasks.own_dataset.measuring import named
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -14,7 +14,7 @@ import xxhash
 
 from lit_batching.errors import DataError
 from lit_batching.formats.layout import PathLike, inside, names_split
-from lit_batching.loading.remote import Remote
+from lit_batching.loading.reading.remote import Remote
 from lit_batching.store.cache import Cache
 
 URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")

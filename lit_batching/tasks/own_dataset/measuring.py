@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from lit_batching.arrays import Array, Ints, chunks
 from lit_batching.errors import DataError, check_choice
-from lit_batching.loading.fetching import Fetcher, Workers
-from lit_batching.loading.locations import HuggingFaceDataset
+from lit_batching.loading.reading.locations import HuggingFaceDataset
+from lit_batching.tasks.own_dataset.fetching import Fetcher, Workers
 
 Size: TypeAlias = ArrayLike | str | Callable[[Any], Any]
 """Every example's size, a column, or a function of an example."""

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from lit_batching.loading.batch import Batch
-from lit_batching.loading.packing import Packing
+from lit_batching.loading.collating.packing import Packing
 from lit_batching.plan.shapes import Shape
 
 B = TypeVar("B", bound=Batch)

@@ -11,7 +11,7 @@ import numpy as np
 from lit_batching.errors import DataError
 from lit_batching.extras import require
 from lit_batching.formats.databin import DataBin
-from lit_batching.loading.corpus import Corpus
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.store.cache import digest
 from lit_batching.store.entry import Blocks
 from lit_batching.text import sentence_piece

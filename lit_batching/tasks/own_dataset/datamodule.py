@@ -13,15 +13,15 @@ from torch.utils.data import IterableDataset
 from lit_batching.arrays import Array, Bools, Ints
 from lit_batching.errors import DataError, check_choice
 from lit_batching.formats.layout import PathLike
-from lit_batching.loading import measuring
 from lit_batching.loading.batch import Batch, Movable
 from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import Examples, Limits
-from lit_batching.loading.fetching import Fetcher, Workers
-from lit_batching.loading.measuring import Size
 from lit_batching.loading.options import SPLITS
 from lit_batching.plan.sizes import Sizes
 from lit_batching.store.cache import Cache
+from lit_batching.tasks.own_dataset import measuring
+from lit_batching.tasks.own_dataset.fetching import Fetcher, Workers
+from lit_batching.tasks.own_dataset.measuring import Size
 
 EXAMPLES = "examples"
 NO_DATASETS = (IterableDataset, str, dict)  # though they may have a length and items

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from lit_batching.arrays import Array, Ints, chunks
-from lit_batching.loading.encoded import Encoded
+from lit_batching.loading.collating.encoded import Encoded
 from lit_batching.store.ragged import Ragged
 from lit_batching.text.vocab import Vocab
 

@@ -1,4 +1,4 @@
-"""Translation and language modelling over several corpora."""
+"""The two mixtures, and the tags that tell a model which corpus a source is from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,11 +7,11 @@ import numpy as np
 
 from lit_batching.arrays import Array, Ints, offsets_of
 from lit_batching.errors import DataError, check_choice
-from lit_batching.loading.corpus import Corpus
-from lit_batching.loading.encoded import Encoded
+from lit_batching.loading.collating.encoded import Encoded
 from lit_batching.loading.examples import Examples, Limits
-from lit_batching.loading.mixture import Corpora, Mixture
+from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.tasks.lm import LanguageModelBatch, LanguageModelDataModule
+from lit_batching.tasks.mixture.base import Corpora, Mixture
 from lit_batching.tasks.pairs.batch import PairBatch
 from lit_batching.tasks.pairs.examples import Pairs
 from lit_batching.tasks.seq2seq import Seq2SeqDataModule

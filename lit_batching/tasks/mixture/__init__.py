@@ -1,0 +1,1 @@
+"""Translation and language modelling over several corpora."""
