@@ -8,6 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import hydra
+from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.plugins import Plugins
+from hydra.plugins.search_path_plugin import SearchPathPlugin
 from omegaconf import DictConfig
 
 from lit_batching.cli.arguments import register_arguments
@@ -33,14 +36,25 @@ logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(
     lambda record: "Tip: " not in record.getMessage()  # advertisements
 )
 
+
+class OurConfigs(SearchPathPlugin):
+    """Lets any Hydra application that imports this module use and extend our configs."""
+
+    def manipulate_search_path(self, search_path: ConfigSearchPath) -> None:
+        search_path.append("lit_batching", f"file://{CONF}")
+
+
+Plugins.instance().register(OurConfigs)
 register_arguments()
 
 
-@hydra.main(config_path=str(CONF), config_name="config", version_base="1.3")
-def train(config: DictConfig) -> float | None:
+def run(config: DictConfig) -> float | None:
     """Returns the monitored metric, which a sweeper optimises."""
     with _without_traceback():
         return run_job(config)
+
+
+train = hydra.main(str(CONF), "config", version_base="1.3")(run)
 
 
 def main() -> None:
