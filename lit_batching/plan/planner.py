@@ -80,12 +80,21 @@ class Planner:
         return Shape(int(count), *named)
 
     def heaviest(self) -> list[Ints]:
-        """The batches with the most cells (of each tensor, and in all), attention and rows."""
+        """
+        The batches with the most cells (of each tensor, and in all), attention and rows. Their
+        examples repeat until they are full, as a batch of another plan with this budget may be.
+        """
         rows, drawn = np.diff(self.cuts), self.epoch(0).rows
         cells = self.budget.cells(self._peaks, rows, self._plan.runs.totals(self.cuts))
         measures = [*cells, self._costs, rows * self._peaks.max(axis=0) ** 2.0, rows]
         batches = sorted({int(measure.argmax()) for measure in measures})
-        return [drawn[self.cuts[batch] : self.cuts[batch + 1]] for batch in batches]
+        return [self._topped_up(drawn[self.cuts[i] : self.cuts[i + 1]]) for i in batches]
+
+    def _topped_up(self, rows: Ints) -> Ints:
+        if self.recipe.max_shapes:
+            return rows  # filler does it
+        repeated = np.resize(rows, self.budget.capacity(self.sizes.of(rows)).max())
+        return repeated[: self.budget.fit(self.sizes.of(repeated))[0]]
 
     @cached_property
     def _most_rows(self) -> int:
