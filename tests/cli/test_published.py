@@ -46,7 +46,7 @@ def test_an_experiment_fetches_its_data_once(tmp_path, server, experiment, teste
     assert url in done.stdout and (tmp_path / "predictions.txt").read_text().count("\n") == tested
     stop()
     _, again = train_py(
-        tmp_path / "again", "stage=test", f"ckpt_path={tmp_path}/checkpoints/last.ckpt"
+        tmp_path / "again", "stage=test", f"ckpt_path={tmp_path}/checkpoints/best.ckpt"
     )
     assert again["test/loss"] == pytest.approx(fitted["test/loss"])
 

@@ -155,7 +155,11 @@ def test_two_ranks_give_the_scores_of_one(tmp_path):
 
 
 def test_a_run_resumed_in_a_new_folder_keeps_its_best_weights_and_accumulation(tmp_path):
-    data = [f"data.path={write_corpus(tmp_path / 'data')}", "data.max_tokens=256"]
+    data = [
+        f"data.path={write_corpus(tmp_path / 'data')}",
+        "data.max_tokens=256",
+        "data.pack=false",
+    ]
     overfit = [
         "model.warmup_steps=5",
         "model.learning_rate=0.03",

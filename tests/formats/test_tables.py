@@ -69,7 +69,7 @@ def test_tables_may_be_compressed_and_in_any_encoding(tmp_path, suffix):
     path = saved(tmp_path, f"a.{suffix.upper()}.gz", content)
     assert is_table(path)
     assert read(path, encoding="utf-16")[0] == TYPED
-    with pytest.raises(DataError, match=r"line 1: not valid utf-8.*encoding="):
+    with pytest.raises(DataError, match=r"line 1: it looks like UTF-16.*encoding="):
         read(path)
 
 
