@@ -22,6 +22,7 @@ ROOT = Path(__file__).resolve().parents[1]
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 QUIET = {
     "accelerator": "cpu",
+    "default_root_dir": tempfile.gettempdir(),  # not the repository
     "logger": False,
     "enable_checkpointing": False,
     "enable_progress_bar": False,
