@@ -44,6 +44,19 @@ def span_sums(values: Ints | Bools, lengths: Ints) -> Ints:
     return np.diff(offsets_of(values)[offsets_of(lengths)])
 
 
+def span_hashes(values: Ints, lengths: Ints) -> Array:
+    """A 64-bit hash of each of these consecutive spans of 32-bit values."""
+    mixed = ranges(1, lengths)
+    mixed <<= 32
+    mixed |= values
+    bits = mixed.view(np.uint64)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        bits ^= bits >> np.uint64(30)
+        bits *= np.uint64(multiplier)
+    bits ^= bits >> np.uint64(31)
+    return span_sums(mixed, lengths).view(np.uint64)
+
+
 def mapped(path: Path, dtype: DTypeLike, count: int) -> Array:
     if not count:
         return np.empty(0, dtype)  # an empty file cannot be mapped

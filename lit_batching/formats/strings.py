@@ -17,8 +17,12 @@ def to_bytes(strings: pa.Array) -> tuple[Array, Ints]:
 
 def from_bytes(data: Array, starts: Ints) -> pa.Array:
     """The strings that begin at `starts`. Each ends where the next begins."""
-    buffers = [None, pa.py_buffer(np.append(starts, len(data))), pa.py_buffer(data)]
-    return pa.Array.from_buffers(pa.large_string(), len(starts), buffers)
+    return from_offsets(data, np.append(starts, len(data)))
+
+
+def from_offsets(data: Array, offsets: Ints) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
 def is_filled(texts: pa.Array) -> Bools:

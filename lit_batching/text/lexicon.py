@@ -1,42 +1,94 @@
-"""Numbering a column's distinct words as its blocks stream past."""
-
-from collections import defaultdict
-from itertools import count, islice
+"""
+Numbering a column's distinct words as its blocks stream past. Arrow's hash tables do not outlive
+a call, and a dict takes a Python step for each word, so this is a hash table in NumPy.
+"""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lit_batching.arrays import Ints
+from lit_batching.arrays import Array, Ints, span_hashes
+from lit_batching.formats.strings import from_offsets, to_bytes
 from lit_batching.text.tokenizers import Pieces
 
-EARLY_WORDS = 1 << 16
+FREE = -1
 
 
 class Lexicon:
     """Every word seen so far, numbered in order of first appearance, with its count."""
 
     def __init__(self) -> None:
-        self._numbers: dict[str, int] = defaultdict(count().__next__)
-        self._first = pa.array([], pa.large_string())
-        self.counts: Ints = np.zeros(0, np.int64)
-
-    def add(self, pieces: Pieces) -> Ints:
-        """The block's ids in the lexicon's numbering."""
-        # Most words come early, and Arrow finds those without the GIL. It hashes them anew for
-        # each block, so later words are left to the dict.
-        words = pieces.words.cast(pa.large_string())
-        known = pc.index_in(words, self._first)
-        numbers: Ints = known.fill_null(0).to_numpy().astype(np.uint32)
-        rest = known.is_null().to_numpy(zero_copy_only=False)
-        others = words.filter(rest).to_numpy(zero_copy_only=False)
-        numbers[rest] = np.fromiter(map(self._numbers.__getitem__, others), np.uint32, len(others))
-        if len(self._first) < min(len(self._numbers) * 0.9, EARLY_WORDS):
-            self._first = pa.array(islice(self._numbers, EARLY_WORDS), pa.large_string())
-        self.counts = np.pad(self.counts, (0, len(self._numbers) - len(self.counts)))
-        np.add.at(self.counts, numbers, np.bincount(pieces.ids, minlength=len(numbers)))
-        return numbers.take(pieces.ids)
+        self._text, self._offsets = Growing(np.empty(0, np.uint8)), Growing(np.zeros(1, np.int64))
+        self._hashes, self._counts = Growing(np.empty(0, np.int64)), Growing(np.empty(0, np.int64))
+        self._slots: Ints = np.full(1, FREE, np.int32)
 
     @property
     def words(self) -> pa.Array:
-        return pa.array(list(self._numbers), pa.large_string())
+        return from_offsets(self._text.values, self._offsets.values)
+
+    @property
+    def counts(self) -> Ints:
+        return self._counts.values
+
+    def add(self, pieces: Pieces) -> Ints:
+        """The block's ids in the lexicon's numbering."""
+        words = pieces.words.cast(pa.large_string())
+        numbers = self._find(words)
+        unseen = numbers == FREE
+        new = words.filter(unseen).dictionary_encode()
+        numbers[unseen] = len(self.counts) + new.indices.to_numpy()
+        self._append(new.dictionary)
+        np.add.at(self.counts, numbers, np.bincount(pieces.ids, minlength=len(numbers)))
+        return numbers.view(np.uint32).take(pieces.ids)
+
+    def _find(self, words: pa.Array) -> Ints:
+        """All words probe at once, each until it meets itself or a free slot."""
+        numbers, hashes = np.full(len(words), FREE, np.int32), _hashes(words)
+        pending, slots = np.arange(len(words)), hashes.copy()
+        while len(pending):
+            met = self._slots.take(slots & (len(self._slots) - 1))
+            taken = np.flatnonzero(met != FREE)
+            pending, slots, met = pending.take(taken), slots.take(taken), met.take(taken)
+            alike = np.flatnonzero(self._hashes.values.take(met) == hashes.take(pending))
+            same = alike[
+                np.asarray(pc.equal(self.words.take(met[alike]), words.take(pending[alike])))
+            ]
+            numbers[pending[same]] = met[same]
+            pending, slots = np.delete(pending, same), np.delete(slots, same) + 1
+        return numbers
+
+    def _append(self, words: pa.Array) -> None:
+        first, (text, offsets) = len(self.counts), to_bytes(words)
+        self._offsets.extend(offsets[1:] + len(self._text.values))
+        self._text.extend(text)
+        self._hashes.extend(_hashes(words))
+        self._counts.extend(np.zeros(len(words), np.int64))
+        if 3 * len(self.counts) > len(self._slots):
+            first, self._slots = 0, np.full(4 << len(self.counts).bit_length(), FREE, np.int32)
+        numbers, slots = np.arange(first, len(self.counts)), self._hashes.values[first:]
+        while len(numbers):
+            slots = slots & (len(self._slots) - 1)
+            free = self._slots.take(slots) == FREE
+            self._slots[slots[free]] = numbers[free]
+            lost = self._slots.take(slots) != numbers  # to an earlier word, or to another of these
+            numbers, slots = numbers[lost], slots[lost] + 1
+
+
+class Growing:
+    """An array that is appended to in amortised constant time."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = self._room = values
+
+    def extend(self, more: Array) -> None:
+        start, stop = len(self.values), len(self.values) + len(more)
+        if stop > len(self._room):
+            self._room = np.empty(2 * stop, self.values.dtype)
+            self._room[:start] = self.values
+        self._room[start:stop] = more
+        self.values = self._room[:stop]
+
+
+def _hashes(words: pa.Array) -> Ints:
+    text, offsets = to_bytes(words)
+    return span_hashes(text, np.diff(offsets)).view(np.int64)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from lit_batching.arrays import Array, Bools, Ints, chunks, offsets_of, ranges
+from lit_batching.arrays import Array, Bools, Ints, chunks, span_hashes
 from lit_batching.errors import DataError
 from lit_batching.store.ragged import Ragged
 
@@ -12,13 +12,7 @@ from lit_batching.store.ragged import Ragged
 def row_hashes(rows: Ragged) -> Iterator[Array]:
     """A 64-bit hash of each row's values, block by block."""
     for part in chunks(len(rows), 1 << 14):
-        lengths = rows.lengths[part]
-        mixed = (ranges(1, lengths) << 32 | rows.flat(part).astype(np.int64)).view(np.uint64)
-        for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-            mixed ^= mixed >> np.uint64(30)
-            mixed *= np.uint64(multiplier)
-        mixed ^= mixed >> np.uint64(31)
-        yield np.diff(np.append(np.uint64(0), mixed.cumsum())[offsets_of(lengths)])
+        yield span_hashes(rows.flat(part).astype(np.int64), rows.lengths[part])
 
 
 def carve(groups: Array, sizes: Mapping[str, float], seed: int) -> dict[str, Bools]:
