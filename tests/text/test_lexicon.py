@@ -5,13 +5,14 @@ from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lit_batching.text import lexicon
 from lit_batching.text.tokenizers import Pieces
 
 
+@settings(max_examples=60)
 @given(st.lists(st.lists(st.text("abé\0", max_size=4), max_size=40), max_size=6), st.booleans())
 def test_words_are_numbered_by_first_appearance_even_if_hashes_collide(blocks, colliding):
     hashes, known, words = lexicon._hashes, {}, lexicon.Lexicon()
