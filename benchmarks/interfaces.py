@@ -17,7 +17,7 @@ from benchmarks.task_corpora import TASKS
 
 SMALL = 100  # times fewer examples than the large corpus
 VOCAB_SIZE = 8000
-STEPS = 2
+STEPS = 1
 IMPORT = "import time, lightning; t = time.time(); import lit_batching; print(time.time() - t)"
 BARE_LIGHTNING = f"""
 import lightning, lightning.pytorch.demos.boring_classes as demo
@@ -77,7 +77,7 @@ def seconds_of(*arguments, cwd=None, **environment):
 
 
 def through_train_py(name, count):
-    """A few steps of each loop, so that what counts is everything around them."""
+    """One step of each loop, so that what counts is everything around them."""
     task = TASKS[name]
     options = {"path": task.corpus(count), "vocab_size": VOCAB_SIZE, **task.options}
     fit = [f"data={name}", "trainer.max_epochs=1", *(f"data.{k}={v}" for k, v in options.items())]
@@ -86,7 +86,11 @@ def through_train_py(name, count):
         stages = {"Fit, cold": fit, "Fit, warm": fit}
         stages |= {stage.title(): [f"stage={stage}", checkpoint] for stage in ("test", "predict")}
         common = [f"trainer.limit_{s}_batches={STEPS}" for s in ("train", "val", "test", "predict")]
-        common += ["trainer.accelerator=cpu", f"hydra.run.dir={folder}"]
+        common += [
+            "trainer.accelerator=cpu",
+            "trainer.num_sanity_val_steps=0",
+            f"hydra.run.dir={folder}",
+        ]
         bare = seconds_of("-c", BARE_LIGHTNING, cwd=folder)
         row = {"Bare Lightning, s": f"{bare:.1f}"}
         for title, stage in stages.items():
@@ -115,6 +119,7 @@ def main():
                     rows.append(row | run_json(sys.executable, "interfaces", "one", name, count))
                 else:
                     rows.append(row | through_train_py(name, count))
+                print(rows[-1], file=sys.stderr)
         print_table(options.interface, rows)
 
 
