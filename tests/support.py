@@ -162,9 +162,8 @@ def train_py(folder, *overrides, check=True):
 def run_train_py(*arguments, check=True):
     quiet = ["trainer.accelerator=cpu", "trainer.enable_progress_bar=false"]
     arguments = [ROOT / "train.py", *arguments[:1], *quiet, *arguments[1:]]
-    if any(
-        "ddp_cpu" in str(a) or "joblib" in str(a) for a in arguments
-    ):  # these start more Pythons
+    # These start more Pythons, which a CUDA build of torch refuses to do from a fork.
+    if any(way in str(a) for a in arguments for way in ("ddp_cpu", "ddp_fork", "joblib")):
         return python(*arguments, check=check)
     return forked(*arguments, check=check)
 

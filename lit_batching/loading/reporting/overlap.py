@@ -48,7 +48,7 @@ class _Column:
     @staticmethod
     def of(tokens: Tokens, words: pa.Array) -> "_Column":
         places = pc.index_in(tokens.words, value_set=words).fill_null(len(words))
-        return _Column(tokens.rows, np.append(places, 0).astype(np.int64))  # never empty
+        return _Column(tokens.rows, np.append(np.asarray(places, np.int64), 0))  # never empty
 
     def hashes(self, rows: Ints) -> Array:
         words = Ragged.from_lengths(self.table[self.rows.flat(rows)], self.rows.lengths[rows])
