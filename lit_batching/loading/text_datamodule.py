@@ -1,27 +1,21 @@
-"""The base of the DataModules that read text files: locations, carving and checkpoints."""
+"""The base of the DataModules that read text files: their splits, carving and checkpoints."""
 
-from abc import abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 from lit_batching.arrays import Array, Bools
 from lit_batching.errors import DataError
-from lit_batching.formats.cells import Column
 from lit_batching.formats.databin import DataBin
-from lit_batching.formats.layout import files_in, names_split, one_candidate
-from lit_batching.formats.reader import Reader
-from lit_batching.formats.tables import Table
+from lit_batching.formats.layout import files_in
 from lit_batching.loading.datamodule import BudgetDataModule
 from lit_batching.loading.examples import B_co
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.reading.carve import carve, row_hashes
 from lit_batching.loading.reading.corpus import Corpus
-from lit_batching.loading.reading.locations import HuggingFaceDataset, is_path, localize
-from lit_batching.loading.text_options import Location
+from lit_batching.loading.reading.locations import is_path
 from lit_batching.loading.vocabularies import Vocabularies
 from lit_batching.store.cache import Cache, digest
 from lit_batching.text.sentence_piece import Untrained
@@ -41,29 +35,6 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
         super().__post_init__()
         self._carving: dict[str, Any] | None = None
 
-    @abstractmethod
-    def in_folder(self, folder: Path, split: str) -> list[Reader]:
-        """The readers of a split in the task's usual layout, or none."""
-
-    @abstractmethod
-    def at(self, location: Location, split: str) -> list[Reader]:
-        """The readers of a split that the user has named."""
-
-    def table(
-        self,
-        files: Sequence[Path],
-        columns: Mapping[str, Column],
-        optional: Collection[str] = (),
-        join_lists: bool = False,
-    ) -> list[Reader]:
-        """The readers of a table's shards, less the `optional` names whose columns it lacks."""
-        if not files:
-            return []
-        options = self.encoding, self.delimiter, self.quoting, self.skip_rows, join_lists
-        table = Table(tuple(files), tuple(columns), tuple(columns.values()), *options)
-        kept = {name: c for name, c in columns.items() if name not in optional or table.has(c)}
-        return [replace(table, names=tuple(kept), columns=tuple(kept.values()))]
-
     def groups(self, corpus: Corpus) -> Array:
         """Rows with equal values here are never carved apart. By default, equal sources."""
         rows = next(iter(corpus.tokens.values())).rows
@@ -77,27 +48,6 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             raise DataError(f"The {split} split has no {column}. Give it one, or only predict.")
         rows = index.tolist() if hasattr(index, "tolist") else index
         return corpus.text(column, np.array(rows, np.int64))
-
-    def local(self, location: Any) -> Path:
-        """The file, folder, glob or prefix on this machine that stands for a location."""
-        return localize(location, Cache(self.cache_dir), (self.source, self.target))
-
-    def readers(self, split: str) -> list[Reader]:
-        location = getattr(self, split)
-        if location is None and isinstance(self.path, Mapping):
-            names = [name for name in self.path if names_split(name, split)]
-            chosen = one_candidate(split, "`path`", names)
-            location = self.path[chosen[0]] if chosen else None
-        elif location is None and is_path(self.path) and (path := self.local(self.path)).is_dir():
-            return self.in_folder(path, split)
-        elif location is None and split == "train":
-            location = self.path
-        elif location is None and is_path(self.path) and self.train is not None:
-            raise DataError(f"{self.path} is no folder, so it has no {split} split. Check `path`.")
-        if isinstance(location, Mapping) and not isinstance(location, HuggingFaceDataset):
-            return self.at({side: self.local(file) for side, file in location.items()}, split)
-        readers = [] if location is None else self.at(self.local(location), split)
-        return [reader.keeping_blanks() for reader in readers] if split == "predict" else readers
 
     def read(self, split: str) -> Corpus | None:
         if split == "predict" and self.predict is None:

@@ -47,6 +47,10 @@ class TextOptions(BatchingOptions):
     `whitespace` or `characters`; `bpe` or `unigram`, to train a SentencePiece model; or a
     SentencePiece model, a `tokenizer.json` or a Hugging Face name, as a path, URL or object.
     """
+    special_tokens: str = "keep"
+    """Whether text that spells a pretrained tokenizer's special token is it (`keep`) or `text`."""
+    languages: Mapping[str, str] | None = None
+    """A multilingual tokenizer's codes for `source` and `target`, if those options are not them."""
     lowercase: bool = False
     normalize: str | None = None
     """A Unicode normal form, such as `NFC`."""
@@ -75,6 +79,7 @@ class TextOptions(BatchingOptions):
             raise DataError(f"delimiter must be one ASCII character, not {self.delimiter!r}.")
         check_choice("quoting", self.quoting, (None, True, False))
         check_tokenizer(self.tokenizer)
+        check_choice("special_tokens", self.special_tokens, ("keep", "text"))
         check_choice("normalize", self.normalize, NORMAL_FORMS)
         if self.vocab_size is not None:
             check_whole("vocab_size", self.vocab_size, len(SPELLINGS))

@@ -8,10 +8,10 @@ from typing import Any
 
 from lit_batching.errors import DataError, check_choice
 from lit_batching.formats.layout import PathLike
+from lit_batching.loading.locating import Locating
 from lit_batching.loading.options import all_values, value_for
 from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.reading.tokenizing import load_tokenizer, train_subwords
-from lit_batching.loading.text_options import TextOptions
 from lit_batching.text.sentence_piece import DEFAULT_PIECES, KINDS, Untrained
 from lit_batching.text.subwords import Subwords
 from lit_batching.text.tokenizers import Tokenizer
@@ -19,16 +19,13 @@ from lit_batching.text.vocab import FAIRSEQ_IDS, Vocab, checked_ids, commonest
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class Vocabularies(TextOptions):
+class Vocabularies(Locating):
     """The part of `TextDataModule` that makes its tokenizer and vocabularies, on first use."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._tokenizer: Tokenizer | None = None
         self._vocabs: dict[str, Vocab] = {}
-
-    @abstractmethod
-    def local(self, location: Any) -> Path: ...
 
     @abstractmethod
     def _training_corpus(self, afresh: bool = False) -> Corpus | None:
