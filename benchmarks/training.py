@@ -1,6 +1,6 @@
 """
-Time through `Trainer.fit` to the validation loss that shuffled batches reach in a few epochs.
-A feed is `name` or `name:compile mode`. Each runs in its own process, on one thread.
+Time through `Trainer.fit` to the validation loss that shuffled batches reach in two epochs.
+A feed is `name[@accumulation][:compile mode]`. Each run has one thread, and is recorded as it ends.
 """
 
 import argparse
@@ -9,23 +9,25 @@ import logging
 import math
 import multiprocessing
 import os
-import sys
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, wait
+from functools import cache, partial
+from pathlib import Path
 
 import lightning as L
 import numpy as np
 import torch
 from torch._dynamo.utils import counters
 
-from benchmarks.corpora import PAIRS
+from benchmarks.corpora import PAIRS, WORK
 from benchmarks.feeds import make_feeds
 from benchmarks.measure import print_table
 from lit_batching.models import Translator
 
+EPOCHS = 2  # of the baseline, which set the goal
+PATIENCE = 2  # times as many epochs, after which a feed has missed the goal
 CHECKS = 4  # validations an epoch
-PATIENCE = 2  # times the baseline's epochs, after which a feed has missed the goal
 GRAPHS = "reduce-overhead"
 SEEDS = [1, 2, 3]
 SETUPS = {
@@ -33,28 +35,30 @@ SETUPS = {
         "layers": 2,
         "precision": "32-true",
         "tokens": 2048,
-        "epochs": {"multi30k": 2, "akkadian": 2},
-        "examples": {"multi30k": 15_000, "akkadian": 3_000},
+        "examples": {"multi30k": 15_000, "akkadian": 1_500},
     },
     "gpu": {
         "layers": 4,
         "precision": "bf16-mixed",
         "tokens": 4096,
-        "epochs": {"multi30k": 4, "akkadian": 2},
-        "examples": {},
+        "examples": {"akkadian": 15_000},
     },
 }
-FEEDS = {
+FEEDS = {  # the slowest first, since none can stop before `plain` has set the goal
     "cpu": [
-        *("transformers", "fairseq", "fairseq:default"),
-        *("tight", "mixed", "packed", "packed-static:default"),
+        *("transformers", "transformers@4", "plain@4", "fairseq@4:default", "rebalance@4"),
+        *("fairseq", "fairseq@4", "tight", "tight@4", "packed"),
     ],
-    "gpu": ["transformers:default", f"fairseq:{GRAPHS}", "packed", f"packed-static:{GRAPHS}"],
+    "gpu": [
+        *("plain:default", "transformers:default", f"fairseq:{GRAPHS}", f"fairseq@4:{GRAPHS}"),
+        *("packed", f"packed-static:{GRAPHS}"),
+    ],
 }
 CORPORA = {
     "multi30k": {**PAIRS["multi30k"], "min_count": 2},
     "akkadian": {**PAIRS["akkadian"], "max_length": 500, "overlong": "drop"},
 }
+SPAWN = multiprocessing.get_context("spawn")
 
 
 class Resident(Translator):
@@ -64,11 +68,11 @@ class Resident(Translator):
 
 
 class Stopwatch(L.Callback):
-    """Times training alone, without validation. Stops after `epochs`, once `goal` is reached."""
+    """Times training alone, without validation. Stops after `EPOCHS`, once `goal()` is reached."""
 
-    def __init__(self, epochs, goal):
+    def __init__(self, goal):
         self.seconds = self.tokens = 0
-        self.curve, self.checks, self.goal = [], round(epochs * CHECKS), goal
+        self.curve, self.goal = [], goal
 
     def now(self):
         if torch.cuda.is_initialized():
@@ -86,21 +90,22 @@ class Stopwatch(L.Callback):
 
     def on_validation_end(self, trainer, module):
         self.curve.append((self.seconds, self.tokens, trainer.callback_metrics["val/loss"].item()))
-        reached = min(loss for *_, loss in self.curve) <= self.goal
-        trainer.should_stop = reached and len(self.curve) >= self.checks
+        reached = min(loss for *_, loss in self.curve) <= self.goal()
+        trainer.should_stop = reached and len(self.curve) >= EPOCHS * CHECKS
         self.started = self.now()
 
 
-def fit(model, data, device, epochs, goal=math.inf):
-    stopwatch, profiler = Stopwatch(epochs, goal), L.pytorch.profilers.SimpleProfiler()
+def fit(model, data, device, epochs, goal=lambda: -math.inf):
+    stopwatch, profiler = Stopwatch(goal), L.pytorch.profilers.SimpleProfiler()
     profiler.describe = lambda: None
+    accumulation = data.accumulate_grad_batches
     L.Trainer(
         accelerator=device,
         devices=1,
         precision=SETUPS[device]["precision"],
-        max_epochs=math.ceil(epochs * PATIENCE),
-        accumulate_grad_batches=data.accumulate_grad_batches,
-        val_check_interval=1 / CHECKS,
+        max_epochs=epochs,
+        accumulate_grad_batches=accumulation,
+        val_check_interval=len(data.train_dataloader()) // accumulation // CHECKS * accumulation,
         num_sanity_val_steps=0,
         callbacks=[stopwatch],
         profiler=profiler,
@@ -113,55 +118,81 @@ def fit(model, data, device, epochs, goal=math.inf):
     return {"curve": stopwatch.curve, "waiting": sum(waits)}
 
 
-def run(corpus, feed, device, goal, core, everyone_warm, turn):
-    """Every seed of one feed."""
+@cache
+def prepare(device, corpus, feed):
+    """A DataModule for each seed, a model that is warm for them, and the seconds of warming up."""
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    name, _, mode = feed.partition(":")
-    setup, gpu, compiling = SETUPS[device], device == "gpu", 0
-    try:
-        with core:
-            location = {**CORPORA[corpus], "max_examples": setup["examples"].get(corpus)}
-            feeds = make_feeds(name, location, setup["tokens"], SEEDS, gpu)
-            sizes = {side: len(vocab) for side, vocab in feeds[0].vocabs.items()}
-            model = Resident(sizes, layers=setup["layers"], compile=mode or None)
-            if mode or gpu:
-                # A pack's number of rows, and so its shape, follows the seed. CUDA graphs are
-                # recorded on a shape's second run.
-                epochs = 2 if gpu else 1 / CHECKS
-                cold, *_, warm = (fit(model, data, device, epochs) for data in [*feeds, feeds[0]])
-                compiling = cold["curve"][-1][0] - warm["curve"][-1][0]
-    finally:
-        everyone_warm.wait()
-    runs = []
-    for seed, data in zip(SEEDS, feeds, strict=True):
-        torch.manual_seed(seed)
-        model.load_state_dict(Translator(sizes, layers=setup["layers"]).state_dict())
-        graphs = counters["stats"]["unique_graphs"]
-        with turn:
-            result = fit(model, data, device, setup["epochs"][corpus], goal)
-        late = counters["stats"]["unique_graphs"] - graphs
-        runs.append(result | {"compiling": compiling, "late graphs": late})
-        record = {"corpus": corpus, "feed": feed, "seed": seed, **runs[-1]}
-        print(json.dumps(record), file=sys.stderr)
+    batching, _, mode = feed.partition(":")
+    name, _, accumulation = batching.partition("@")
+    setup, gpu = SETUPS[device], device == "gpu"
+    location = {**CORPORA[corpus], "max_examples": setup["examples"].get(corpus)}
+    feeds = make_feeds(name, int(accumulation or 1), location, setup["tokens"], SEEDS, gpu)
+    first = feeds[SEEDS[0]]
+    sizes = {side: len(vocab) for side, vocab in first.vocabs.items()}
+    model = Resident(sizes, layers=setup["layers"], compile=mode or None)
+    started = time.perf_counter()
+    if mode or gpu:
+        # A fixed pack's shape follows the seed. CUDA graphs are recorded on a shape's second run.
+        for data in feeds.values() if first.max_shapes else [first]:
+            fit(model, data, device, 2 if mode == GRAPHS else 1)
+    return feeds, model, time.perf_counter() - started
+
+
+def warm_up(device, corpus, feed):
+    prepare(device, corpus, feed)  # whose result stays in this process
+
+
+def run(device, records, task):
+    corpus, feed, seed = task
+    feeds, model, warming = prepare(device, corpus, feed)
+    torch.manual_seed(seed)
+    model.load_state_dict(Translator(**model.hparams).state_dict())
+    graphs = counters["stats"]["unique_graphs"]
+    epochs = EPOCHS if feed == "plain" else EPOCHS * PATIENCE
+    result = fit(model, feeds[seed], device, epochs, lambda: goal_of(read(records, corpus)))
+    late = counters["stats"]["unique_graphs"] - graphs
+    facts = {"corpus": corpus, "feed": feed, "seed": seed, "warm-up": warming, "late graphs": late}
+    return facts | result
+
+
+def side_by_side(run, corpora, feeds, jobs):
+    """Repeats, which are thrown away, keep the machine as busy for the last runs as the first."""
+    tasks = [(corpus, feed, seed) for feed in feeds for corpus in corpora for seed in SEEDS]
+    with SPAWN.Pool(jobs) as pool:
+        repeats = tasks[::-1][: jobs - 1]
+        for record in pool.imap_unordered(run, tasks + repeats):
+            if (task := (record["corpus"], record["feed"], record["seed"])) in tasks:
+                tasks.remove(task)
+                yield record
+            if not tasks:
+                return
+
+
+def in_turn(run, corpora, feeds):
+    """Each feed warms up in a process of its own. Then one run at a time has the GPU."""
+    grid = [(corpus, feed) for corpus in corpora for feed in feeds]
+    processes = {key: ProcessPoolExecutor(1, SPAWN) for key in grid}
+    wait([process.submit(warm_up, "gpu", *key) for key, process in processes.items()])
+    tasks = [(*key, seed) for seed in SEEDS for key in grid]
+    for task in sorted(tasks, key=lambda task: task[1] != "plain"):
+        yield processes[task[:2]].submit(run, task).result()
+
+
+def read(records, corpus):
+    """The corpus's runs so far, by feed."""
+    runs = {}
+    for record in map(json.loads, records.read_text().split("\n")[:-1]):
+        if record["corpus"] == corpus:
+            runs.setdefault(record["feed"], []).append(record)
     return runs
 
 
-def run_all(goals, feeds, options):
-    """Each corpus's runs by feed. Timing starts when every process has compiled."""
-    grid = [(corpus, feed) for corpus in goals for feed in feeds]
-    processes = multiprocessing.get_context("spawn")
-    with processes.Manager() as shared, ProcessPoolExecutor(len(grid), processes) as pool:
-        core, turn = shared.Semaphore(os.cpu_count()), shared.Semaphore(options.jobs)
-        gates = core, shared.Barrier(len(grid)), turn
-        runs = {(c, f): pool.submit(run, c, f, options.device, goals[c], *gates) for c, f in grid}
-        return {corpus: {feed: runs[corpus, feed].result() for feed in feeds} for corpus in goals}
-
-
-def goal_of(plain):
-    """The loss that every seed of the baseline reached."""
-    return max(run["curve"][-1][2] for run in plain)
+def goal_of(results):
+    """The loss that every seed of the baseline reached. Out of reach until they have all ended."""
+    plain = results.get("plain", [])
+    return max(run["curve"][-1][2] for run in plain) if len(plain) == len(SEEDS) else -math.inf
 
 
 def seconds_to(loss, curve):
@@ -172,19 +203,20 @@ def seconds_to(loss, curve):
 
 def summarise(results):
     _, tokens, typical = np.mean([run["curve"][-1] for run in results["plain"]], axis=0)
-    goal = goal_of(results["plain"])
-    for feed, runs in results.items():
+    goal = goal_of(results)
+    for feed, runs in sorted(results.items()):
         curves = [np.array(run["curve"]) for run in runs]
         seconds, served, _ = np.mean([curve[-1] for curve in curves], axis=0)
         loss = np.mean([np.interp(tokens, curve[:, 1], curve[:, 2]) for curve in curves])
         times = [seconds_to(goal, curve) for curve in curves]
         yield {
             "Feed": feed,
+            "Seeds": len(runs),
             "k target tokens/s": f"{served / seconds / 1e3:.1f}",
             "Loss after equal tokens": f"{loss:.3f} ({loss / typical - 1:+.1%})",
             f"Seconds to {goal:.3f}": f"{np.mean(times):.1f} ± {np.ptp(times) / 2:.1f}",
             "Waiting for data": f"{np.mean([run['waiting'] for run in runs]) / seconds:.1%}",
-            "Compiling, s": f"{runs[0]['compiling']:.0f}",
+            "Warm-up, s": f"{runs[0]['warm-up']:.0f}",
             "Graphs compiled while timed": sum(run["late graphs"] for run in runs),
         }
 
@@ -194,13 +226,19 @@ def main():
     parser.add_argument("device", choices=SETUPS)
     parser.add_argument("--corpora", nargs="+", default=list(CORPORA))
     parser.add_argument("--feeds", nargs="+", help="to compare with `plain`")
-    parser.add_argument("--jobs", type=int, default=1, help="timed runs at once")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count(), help="CPU runs at once")
+    parser.add_argument("--records", type=Path, default=WORK / "training.jsonl")
     options = parser.parse_args()
-    plain = run_all(dict.fromkeys(options.corpora, math.inf), ["plain"], options)
-    goals = {corpus: goal_of(runs["plain"]) for corpus, runs in plain.items()}
-    others = run_all(goals, options.feeds or FEEDS[options.device], options)
-    for corpus in goals:
-        print_table(corpus, list(summarise(plain[corpus] | others[corpus])))
+    feeds = ["plain", *(options.feeds or FEEDS[options.device])]
+    schedule = in_turn if options.device == "gpu" else partial(side_by_side, jobs=options.jobs)
+    options.records.parent.mkdir(parents=True, exist_ok=True)
+    with options.records.open("w") as file:
+        for record in schedule(
+            partial(run, options.device, options.records), options.corpora, feeds
+        ):
+            print(json.dumps(record), file=file, flush=True)
+    for corpus in options.corpora:
+        print_table(corpus, list(summarise(read(options.records, corpus))))
 
 
 if __name__ == "__main__":
