@@ -2,15 +2,29 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from lit_batching.errors import DataError
 from lit_batching.formats.files import text_blocks
 
 MAX_WORDS = 1 << 24
-COUNTED = re.compile(r"(.+)[ \t]-?\d+( #fairseq:overwrite)?[ \t]*", re.DOTALL)
+OVERWRITE = " #fairseq:overwrite"
+COUNTED = re.compile(rf"(.+)(?: -?\d+|\t-?\d[\d.e+-]*)({OVERWRITE})?[ \t]*", re.DOTALL)
+
+
+class Listing(NamedTuple):
+    tokens: list[str]
+    counted: bool
+    """Whether each token has a count, or a score as in SentencePiece's `.vocab`."""
+    fairseq: bool
+    """Whether it is surely fairseq's, whose four special tokens precede all that it lists."""
 
 
 def read_dictionary(path: Path) -> list[str]:
+    return read_listing(path).tokens
+
+
+def read_listing(path: Path) -> Listing:
     """The tokens in file order. Ids follow from line numbers, so no line may be skipped."""
     if not path.is_file():
         raise DataError(f"The vocabulary {path} does not exist. Put it there, or correct the path.")
@@ -37,4 +51,5 @@ def read_dictionary(path: Path) -> list[str]:
                 "Remove one, or end the later line with ' #fairseq:overwrite'."
             )
         tokens.append(token)
-    return tokens
+    fairseq = path.name.startswith("dict.") or any(OVERWRITE in line for line in lines)
+    return Listing(tokens, bool(counted), bool(counted) and fairseq)

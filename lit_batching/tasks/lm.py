@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor, from_numpy
 
-from lit_batching.arrays import Ints, offsets_of, spread
+from lit_batching.arrays import Bools, Ints, offsets_of, spread
 from lit_batching.errors import DataError
 from lit_batching.formats.documents import document_files, without_blanks
 from lit_batching.formats.files import plain_name
@@ -23,11 +23,13 @@ from lit_batching.loading.collating.packing import Packing
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import value_for
 from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.id_columns import holds_ids
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
 from lit_batching.plan.sizes import Sizes
 from lit_batching.store.ragged import Ragged
 from lit_batching.tasks.for_transformers import causal_inputs
+from lit_batching.text.pretrained import Pretrained
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import Vocab
 
@@ -58,7 +60,7 @@ class LanguageModelBatch(Batch):
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
-    """A document over `max_length` or the budget is split, unless `overlong` says otherwise."""
+    """A document over its length limit or the budget is split, unless `overlong` says otherwise."""
 
     CHECKPOINTED = ("position_offset",)
 
@@ -66,6 +68,23 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
     """Whether to concatenate documents, with no padding."""
     position_offset: int = 0
     """The position of a packed document's first token."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._check_one_sided()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.source = None  # a checkpoint may name one that was never read
+
+    @property
+    def max_lengths(self) -> int | Mapping[str, int | None] | None:
+        """By default, what a pretrained tokenizer says that its model takes."""
+        tokenizer = self.text_tokenizer
+        if value_for("target", self.max_length) or not isinstance(tokenizer, Pretrained):
+            return self.max_length
+        others = self.max_length if isinstance(self.max_length, Mapping) else {}
+        return {**others, "target": tokenizer.max_length}
 
     @property
     def source_vocab(self) -> Vocab:
@@ -91,13 +110,23 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
             sizes=Sizes({"target": parts.lengths}, flat=("target",) if self.pack else ()),
             targets=parts.lengths,
             collate=parts.collate,
+            prepare=lambda: parts.column,
+            unreadable=parts.unreadable,
             rows=parts.documents,
         )
 
     def _part_size(self, split: str) -> int | None:
-        asked: int | None = value_for("target", self.max_length)
+        asked: int | None = value_for("target", self.max_lengths)
         budget = self.length_limit(split, "target")
         return min(filter(None, (asked, budget)), default=None)
+
+    def _check_one_sided(self) -> None:
+        for option in ("source", "languages"):
+            if getattr(self, option) is not None:
+                raise DataError(
+                    f"A language model reads one text, which `target` names. Remove `{option}`. "
+                    "For prompts and completions, join them in one column or use data=seq2seq."
+                )
 
     def _is_text(self, file: Path) -> bool:
         name = plain_name(file)
@@ -106,6 +135,7 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
         return not name.endswith(".src")
 
     def _readers(self, files: list[Path], split: str) -> list[Reader]:
+        self._check_one_sided()  # a corpus of a mixture has options of its own
         if all(map(is_table, files)):
             readers = self.table(files, {"target": self.target or "text"}, join_lists=True)
         else:
@@ -114,7 +144,10 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
 
 
 class Parts:
-    """Documents in parts of at most `size` targets. A document's targets are its words and end."""
+    """
+    Documents in parts of at most `size` targets. Those of a text are its words and end. Those of
+    ids are all but the first, which stands in for the start marker.
+    """
 
     def __init__(
         self,
@@ -126,6 +159,11 @@ class Parts:
         self.data, self.corpus, self.tokens = data, corpus, corpus.tokens["target"]
         self.lengths, self.rows = self.tokens.sizes(markers=1), self.tokens.rows
         self.documents: Ints | None = None
+        self.unreadable: dict[str, Bools] = {}
+        self._opens = self._closes = np.ones(len(self.rows), bool)
+        self._marked = not holds_ids(corpus, "target")
+        if not self._marked:
+            self._leave_markers_out()
         if size and self.lengths.max(initial=0) > size:
             counts = np.ones_like(self.lengths) if first_only else (self.lengths - 1) // size + 1
             self.documents, places = spread(counts)
@@ -135,14 +173,16 @@ class Parts:
             self.rows = Ragged(
                 self.rows.values, self.rows.starts[self.documents] + done, self.lengths
             )
-            self._opens, self._closes = done == 0, left <= size
+            self._opens = self._opens[self.documents] & (done == 0)
+            self._closes = self._closes[self.documents] & (left <= size)
+            self.unreadable = {why: rows[self.documents] for why, rows in self.unreadable.items()}
 
     def collate(self, rows: Ints) -> LanguageModelBatch:
-        data, column, vocab = self.data, self._column, self._column.vocab
+        data, column, vocab = self.data, self.column, self.column.vocab
         lengths = self.lengths.take(rows).astype(np.int64)
         ids = (column.packed if data.pack else column.padded)(rows, lengths, end=True)
         inputs = shifted(ids, lengths, vocab.start_id, vocab.pad_id)
-        if self.documents is not None:
+        if self.documents is not None or not self._marked:
             self._bridge(inputs, ids, rows, lengths)
         batch = LanguageModelBatch(
             target_in=from_numpy(inputs),
@@ -155,17 +195,26 @@ class Parts:
             batch.target_text = self.corpus.text("target", index)
         return batch
 
+    def _leave_markers_out(self) -> None:
+        """A prompt still closes, since that puts all of its ids in `target_in`."""
+        prompts = self.corpus.split == "predict"
+        self._opens, self._closes = self.rows.lengths == 0, self._closes & prompts
+        targets = self.lengths - (1 if prompts else 2)
+        self.unreadable = {} if prompts else {"a single id": targets < 1}
+        self.lengths = targets.clip(min=1)
+        self.rows = Ragged(self.rows.values, self.rows.starts + 1, self.lengths)
+
     def _bridge(self, inputs: Ints, ids: Ints, rows: Ints, lengths: Ints) -> None:
-        """Where a document was split, its own words take the place of the markers."""
+        """Where a document was split or is ids, its own words take the place of the markers."""
         firsts = offsets_of(lengths)[:-1] if ids.ndim == 1 else np.arange(0, ids.size, ids.shape[1])
-        starts, table = self.rows.starts.take(rows), self._column.table
+        starts, table = self.rows.starts.take(rows), self.column.table
         later, unfinished = ~self._opens.take(rows), ~self._closes.take(rows)
         inputs.put(firsts[later], table.take(self.rows.at(starts[later] - 1)))
         last = lengths[unfinished] - 1
         ids.put(firsts[unfinished] + last, table.take(self.rows.at(starts[unfinished] + last)))
 
     @cached_property
-    def _column(self) -> Encoded:
+    def column(self) -> Encoded:
         """On first use, because a checkpoint's vocabulary arrives only after `setup`."""
-        whole = self.tokens.encoded(self.data.target_vocab)
+        whole = self.data.encoded(self.corpus, "target", self.tokens)
         return Encoded(self.rows, whole.table, whole.vocab)

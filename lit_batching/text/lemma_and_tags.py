@@ -1,7 +1,7 @@
 """The tokenizer of inflection's sources."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lit_batching.arrays import offsets_of, ranges
-from lit_batching.text.tokenizers import TOKENIZERS, Characters, Pieces
+from lit_batching.text.tokenizers import TOKENIZERS, Characters, Pieces, roles_among
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +42,9 @@ class LemmaAndTags(Characters):
 TOKENIZERS[LemmaAndTags.name] = LemmaAndTags
 
 
-def has_bare_tags(tokens: Iterable[str]) -> bool:
-    return not any(re.fullmatch(r"\[.+\]", token) for token in tokens)
+def has_bare_tags(tokens: Collection[str]) -> bool:
+    specials = {*roles_among(tokens).values(), "[MASK]"}
+    return not any(re.fullmatch(r"\[.+\]", token) for token in set(tokens) - specials)
 
 
 def _concatenated(first: Pieces, second: Pieces) -> Pieces:

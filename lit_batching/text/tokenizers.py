@@ -1,9 +1,9 @@
 """Tokenizers, which split a whole Arrow column at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +14,12 @@ from lit_batching.errors import check_choice
 from lit_batching.formats.strings import from_bytes, is_filled, to_bytes
 
 SPELLINGS = {"start": "<s>", "pad": "<pad>", "end": "</s>", "unk": "<unk>"}
+USUAL_SPELLINGS = {
+    "pad": ("<pad>", "[PAD]", "<|pad|>", "<|padding|>", "<PAD>", "<blank>"),
+    "unk": ("<unk>", "[UNK]", "<UNK>"),
+    "start": ("<s>", "[CLS]", "<bos>", "[BOS]", "<|begin_of_text|>", "<BOS>", "<sos>", "<SOS>"),
+    "end": ("</s>", "[SEP]", "<eos>", "[EOS]", "<|end_of_text|>", "<|endoftext|>", "<EOS>"),
+}
 NORMAL_FORMS = (None, "NFC", "NFKC", "NFD", "NFKD")
 
 
@@ -61,6 +67,18 @@ class Tokenizer(ABC):
     def template(self, side: str) -> Template | None:
         """What takes the place of the markers of a `source` or `target`, if anything does."""
         return None
+
+    def for_side(self, side: str) -> Self:
+        return self
+
+    @property
+    def keeps_special_tokens(self) -> bool:
+        """Whether text may encode to padding or a marker."""
+        return False
+
+    def special_words(self) -> list[str]:
+        """The tokens that `keeps_special_tokens` is about."""
+        return []
 
     def state(self) -> dict[str, Any]:
         return {"name": self.name, **asdict(self)}
@@ -117,6 +135,12 @@ class Whole(Tokenizer):
 TOKENIZERS: dict[str, type[Tokenizer]] = {
     kind.name: kind for kind in (Whitespace, Characters, Whole)
 }
+
+
+def roles_among(tokens: Collection[str]) -> dict[str, str]:
+    """The token for each role, going by the usual spellings."""
+    spellings = USUAL_SPELLINGS.items()
+    return {role: name for role, names in spellings for name in names[::-1] if name in tokens}
 
 
 def expanded(coarse: Pieces, fine: Pieces) -> Pieces:

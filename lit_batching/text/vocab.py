@@ -12,13 +12,15 @@ import pyarrow.compute as pc
 
 from lit_batching.arrays import Ints
 from lit_batching.errors import DataError, check_choice, check_version, check_whole
-from lit_batching.formats.dictionary import read_dictionary
+from lit_batching.formats.dictionary import read_listing
 from lit_batching.formats.layout import PathLike
 
 # Imported so that they join TOKENIZERS, where a saved vocabulary finds its own.
-from lit_batching.text import hugging_face, lemma_and_tags, sentence_piece  # noqa: F401
+from lit_batching.text import hugging_face, in_python, lemma_and_tags, sentence_piece  # noqa: F401
+from lit_batching.text.ids import ID_MARK, ids_of
+from lit_batching.text.subwords import with_roles
 from lit_batching.text.tokenizers import SPELLINGS as SPELLINGS
-from lit_batching.text.tokenizers import Tokenizer, Whitespace
+from lit_batching.text.tokenizers import Tokenizer, Whitespace, roles_among
 
 FORMAT_VERSION = 1
 FAIRSEQ_IDS = {"start": 0, "pad": 1, "end": 2, "unk": 3}
@@ -29,7 +31,7 @@ class HasToList(Protocol):
 
 
 class Vocab:
-    """`tokens[i]` has id i. Text never encodes to padding or a marker, however it is spelt."""
+    """`tokens[i]` has id i. Only a pretrained tokenizer encodes text to padding or a marker."""
 
     def __init__(
         self,
@@ -69,7 +71,7 @@ class Vocab:
         """From a `.json` file that `save` wrote, or a dictionary with a token on each line."""
         path = Path(path).expanduser()
         if path.suffix != ".json":
-            return Vocab.from_words(read_dictionary(path), special_ids, tokenizer)
+            return _listed_in(path, special_ids, tokenizer)
         try:
             return Vocab.from_state(json.loads(path.read_bytes()))
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
@@ -112,27 +114,50 @@ class Vocab:
     def encode(self, text: str) -> list[int]:
         """The ids of the text's tokens, with no markers."""
         pieces = self.tokenizer(pa.array([text], pa.string()))
-        known = [self._ids.get(word, self.unk_id) for word in pieces.words.to_pylist()]
-        return [known[piece] for piece in pieces.ids]
+        words = pieces.words.take(pieces.ids).to_pylist()
+        return [self._ids.get(word.removeprefix(ID_MARK), self.unk_id) for word in words]
 
     def decode(self, ids: Sequence[int] | HasToList, oov_words: Sequence[str] = ()) -> str:
-        """The text, without padding and markers. Ids past the last stand for `oov_words`."""
-        listed = ids if isinstance(ids, Sequence) else ids.tolist()
-        spoken = [i for i in map(int, listed) if i >= 0 and i not in self._silent]
-        size = len(self.tokens)
+        """
+        The text, without padding and markers. Ids past the last stand for `oov_words`, and any
+        beyond those are skipped, since a model may have more outputs than tokens.
+        """
+        listed, size = ids if isinstance(ids, Sequence) else ids.tolist(), len(self.tokens)
+        spelt = range(size + len(oov_words))
+        spoken = [i for i in map(int, listed) if i in spelt and i not in self._silent]
         words = [self.tokens[i] if i < size else oov_words[i - size] for i in spoken]
         return self.tokenizer.join(words)
 
     def lookup(self, words: pa.Array) -> Ints:
         """The id of each word. Unknown words and nulls get `unk_id`."""
+        if pc.all(pc.starts_with(words, ID_MARK)).as_py():
+            given = ids_of(words)
+            return np.where((given >= 0) & (given < len(self)), given, self.unk_id)
         ids = np.append(np.fromiter(self._ids.values(), np.int64, len(self._ids)), self.unk_id)
         found = pc.index_in(words, value_set=pa.array(list(self._ids), words.type))
         return ids.take(np.asarray(found.fill_null(-1)))
 
     @cached_property
     def _ids(self) -> dict[str, int]:
-        """Of a repeated token, the last id, as in fairseq."""
-        return {token: i for i, token in enumerate(self.tokens) if i not in self._silent}
+        """Of a repeated token, the last id that is no marker's, as in fairseq."""
+        kept = self._silent if self.tokenizer.keeps_special_tokens else ()
+        markers = {self.tokens[i]: i for i in kept}
+        return markers | {token: i for i, token in enumerate(self.tokens) if i not in self._silent}
+
+
+def _listed_in(
+    path: Path, special_ids: Mapping[str, int] | None, tokenizer: Tokenizer | None
+) -> Vocab:
+    """A file that lists its own special tokens keeps every id. Any other makes room for ours."""
+    words, counted, fairseq = read_listing(path)
+    roles = {role: words.index(token) for role, token in roles_among(set(words)).items()}
+    counted_as_a_word = counted and roles.keys() == {"unk"} and roles["unk"] > 0  # as in WikiText
+    if fairseq or counted_as_a_word or not roles:
+        return Vocab.from_words(words, special_ids, tokenizer)
+    tokens, ids = with_roles(words, roles)
+    if not (special_ids or {}).items() <= ids.items():
+        raise DataError(f"{path} gives its special tokens the ids {ids}. Remove special_ids.")
+    return Vocab(tokens, ids, tokenizer)
 
 
 def commonest(words: pa.Array, counts: Ints, size: int | None, min_count: int) -> list[str]:

@@ -1,6 +1,7 @@
 """Tiny tokenizers in the styles of well-known ones, built without a network."""
 
 import io
+import json
 import random
 
 import pytest
@@ -94,3 +95,40 @@ def rows(loader, side):
         )
         found |= dict(zip(batch.index.tolist(), (row.tolist() for row in real), strict=True))
     return [found[index] for index in sorted(found)]
+
+
+def _pieces(folder, name, size):
+    own = sentencepiece_model(size)
+    (folder / name).write_bytes(own.serialized_model_proto())
+    return str(folder / name), own.id_to_piece(list(range(3, len(own))))
+
+
+def _numbered(path, tokens):
+    path.write_text(json.dumps({token: i for i, token in enumerate(dict.fromkeys(tokens))}))
+    return str(path)
+
+
+def marian(folder, separate_vocabs=False):
+    """The two sides are cut differently, and neither model's own ids are the vocabulary's."""
+    source, sources = _pieces(folder, "a.spm", 30)
+    target, targets = _pieces(folder, "b.spm", 50)
+    specials = ["</s>", "<unk>", "<pad>", ">>fr<<"]
+    both = [*specials, *sorted(sources if separate_vocabs else sources + targets)]
+    return pytest.importorskip("transformers").MarianTokenizer(
+        *(source, target, _numbered(folder / "a.json", both)),
+        _numbered(folder / "b.json", specials + targets[::-1]) if separate_vocabs else None,
+        separate_vocabs=separate_vocabs,
+    )
+
+
+def multilingual(style, folder, **languages):
+    transformers, specials = pytest.importorskip("transformers"), ["<s>", "<pad>", "</s>", "<unk>"]
+    model, pieces = _pieces(folder, "a.spm", 30)
+    if style == "m2m100":
+        vocab = _numbered(folder / "a.json", specials + pieces)
+        return transformers.M2M100Tokenizer(vocab, model, **languages)
+    if style == "nllb":
+        vocab = {token: i for i, token in enumerate(specials + pieces)}
+        return transformers.NllbTokenizer(vocab=vocab, merges=[], **languages)
+    scored = [(token, -1.0) for token in specials[1:] + pieces]
+    return transformers.MBart50Tokenizer(vocab=scored, **languages)

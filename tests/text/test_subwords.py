@@ -1,5 +1,6 @@
 import pickle
 import sys
+from pathlib import PureWindowsPath
 
 import pytest
 import torch
@@ -63,16 +64,61 @@ def test_every_form_of_a_tokenizer_gives_the_same_ids(folder, style):
 
 
 @pytest.mark.parametrize("style", [*STYLES, "bpe", "unigram"])
-def test_a_special_token_spelt_in_the_text_stays_text(tmp_path, style):
+def test_a_special_token_spelt_in_the_text_can_stay_text(tmp_path, style):
     own = hugging_face_tokenizer(style) if style in STYLES else style
     text = "a </s> <s> dog" if style in STYLES else "a </s> <pad> <unk> dog"
     text += " <|endoftext|>" * (style == "gpt2")
     write_pairs(tmp_path, "train", [(text, text + " [SEP] [PAD] <pad> <de>")])
-    data = Seq2SeqDataModule(path=tmp_path, tokenizer=own)
+    reading = {"special_tokens": "text"} if style in STYLES else {}
+    data = Seq2SeqDataModule(path=tmp_path, tokenizer=own, **reading)
     vocab, [source], [target] = data.target_vocab, ids(data), ids(data, "target")
     assert vocab.decode(source) == text or style == "bert"
     assert target.count(vocab.end_id) == 1
     assert target.count(vocab.pad_id) == (style == "gpt2")
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_special_tokens_in_the_text_have_their_own_ids(tmp_path, style):
+    own = hugging_face_tokenizer(style)
+    own.add_special_tokens({"extra_special_tokens": ["<|turn|>"]})
+    text = "<|turn|>a dog " + " ".join(own.all_special_tokens) + " walks"
+    plain = own(text, add_special_tokens=False).input_ids
+    write_pairs(tmp_path, "train", [(text, "a")])
+    data = Seq2SeqDataModule(path=tmp_path, tokenizer=own)
+    assert ids(data) == own([text]).input_ids and data.source_vocab.encode(text) == plain
+    documents = LanguageModelDataModule(path=tmp_path / "train.src", tokenizer=own)
+    assert ids(documents, "target") == [[*plain, data.source_vocab.end_id]]
+
+
+def test_a_saved_tokenizer_that_does_not_say_reads_special_tokens_as_text():
+    state = Seq2SeqDataModule(tokenizer=hugging_face_tokenizer("gpt2")).source_vocab.state()
+    assert len(Vocab.from_state(state).encode("<|endoftext|>")) == 1
+    del state["tokenizer"]["special_tokens"]
+    assert len(Vocab.from_state(state).encode("<|endoftext|>")) > 5
+
+
+def test_a_hub_name_is_not_respelt_as_a_path(monkeypatch):
+    asked, own = [], hugging_face_tokenizer("t5")
+    auto = pytest.importorskip("transformers").AutoTokenizer
+    monkeypatch.setattr(auto, "from_pretrained", lambda name, **_: asked.append(name) or own)
+    data = Seq2SeqDataModule(tokenizer="owner/model")
+    monkeypatch.setattr(data, "local", OnWindows)
+    assert len(data.source_vocab) == len(own) and asked == ["owner/model"]
+
+
+class OnWindows(PureWindowsPath):
+    def is_file(self):
+        return False
+
+    is_dir = is_file
+
+
+def test_a_sentencepiece_vocab_file_keeps_the_models_ids(tmp_path):
+    own = sentencepiece_model()
+    lines = [f"{own.id_to_piece(i)}\t{own.get_score(i) / 7:g}" for i in range(len(own))]
+    vocab = Vocab.load(write_lines(tmp_path / "spm.vocab", lines))
+    assert vocab.tokens == [*own.id_to_piece(list(range(len(own)))), "<pad>"]
+    assert vocab.special_ids == {"unk": 0, "start": 1, "end": 2, "pad": len(own)}
 
 
 def test_a_sentencepiece_model_keeps_its_ids_and_gains_padding(folder):
@@ -191,6 +237,9 @@ def test_a_language_model_takes_the_same_tokenizers(tmp_path):
         ({"tokenizer": "absent/spm.model"}, "There is no tokenizer at absent/spm.model"),
         ({"tokenizer": "train.src"}, "neither a SentencePiece model nor a tokenizer.json"),
         ({"tokenizer": "empty.json"}, "neither a SentencePiece model nor a tokenizer.json"),
+        ({"special_tokens": "text"}, "special_tokens is for a Hugging Face"),
+        ({"languages": {"source": "de"}}, "remove `languages`"),
+        ({"languages": "de"}, "languages goes by side"),
         ({"tokenizer": 3}, "Give a name, a file or a model"),
         ({"tokenizer": "bpe", "vocab_size": 8}, r"too small: .* characters need \d\d"),
         ({"tokenizer": "bpe", "min_count": 2}, "Set min_count=1"),

@@ -80,6 +80,46 @@ def test_a_dictionary_keeps_its_ids(tmp_path, lines):
     assert Vocab.load(write_lines(tmp_path / "dict.txt", lines)).tokens[4:] == ["x", "7", "a b"]
 
 
+@pytest.mark.parametrize("count", ["", " 7", "\t7"])
+@pytest.mark.parametrize(
+    ("tokens", "pad_unk_start_end"),
+    [
+        ("<unk> <s> </s> <pad> river stone", [3, 0, 1, 2]),
+        ("[PAD] [unused0] [UNK] [CLS] river [SEP] [MASK]", [0, 2, 3, 5]),
+        ("<unk> a b c river", [6, 0, 5, 7]),
+    ],
+)
+def test_a_file_with_its_own_special_tokens_keeps_every_id(
+    tmp_path, tokens, pad_unk_start_end, count
+):
+    path = write_lines(tmp_path / "vocab.txt", [token + count for token in tokens.split()])
+    write_pairs(tmp_path, "train", [("river unseen", "river")])
+    data = Seq2SeqDataModule(path=tmp_path, vocab=path)
+    vocab, [row] = data.source_vocab, rows_by_index(data.train_dataloader()).values()
+    assert [vocab.pad_id, vocab.unk_id, vocab.start_id, vocab.end_id] == pad_unk_start_end
+    assert row == [4, vocab.unk_id, vocab.end_id]
+    with pytest.raises(DataError, match="Remove special_ids"):
+        Vocab.load(path, {"pad": 1, "unk": 3, "start": 0, "end": 2})
+
+
+@pytest.mark.parametrize(
+    ("name", "lines"),
+    [
+        ("dict.en.txt", ["river 9", "[UNK] 3", "[CLS] 2"]),
+        ("counts.txt", ["river 9", "<unk> 3"]),
+        ("counts.txt", ["river 9", "<s> 1 #fairseq:overwrite", "</s> 1 #fairseq:overwrite"]),
+    ],
+)
+def test_fairseqs_dictionary_follows_its_four_special_tokens(tmp_path, name, lines):
+    assert Vocab.load(write_lines(tmp_path / name, lines)).encode("river") == [4]
+
+
+def test_decode_skips_ids_that_have_no_token():
+    vocab = Vocab.from_words(["a", "b"])
+    assert vocab.decode([4, 6, 32110, 5]) == "a b"
+    assert vocab.decode([4, 6, 7, 5], ["copied"]) == "a copied b"
+
+
 def test_a_repeated_token_needs_fairseqs_flag(tmp_path):
     with pytest.raises(DataError, match=r"dict\.txt, line 3: 'a' is also on line 1"):
         Vocab.load(write_lines(tmp_path / "dict.txt", ["a 1", "b 1", "a 1"]))

@@ -1,12 +1,16 @@
 """From the `tokenizer` option to a tokenizer: loaded, or trained on the training split."""
 
+import logging
 import os
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lit_batching.errors import DataError
 from lit_batching.extras import require
@@ -16,8 +20,12 @@ from lit_batching.store.cache import digest
 from lit_batching.store.entry import Blocks
 from lit_batching.text import sentence_piece
 from lit_batching.text.hugging_face import HuggingFace
+from lit_batching.text.in_python import InPython
+from lit_batching.text.pretrained import Pretrained
 from lit_batching.text.sentence_piece import SentencePiece, Untrained
 from lit_batching.text.tokenizers import Tokenizer
+
+log = logging.getLogger("lit_batching")
 
 NAMES = ("whitespace", "characters", *sentence_piece.KINDS)
 HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.json)(?<!\.model)")
@@ -41,7 +49,7 @@ def load_tokenizer(option: Any, local: Callable[[Any], Path], **options: Any) ->
     if hasattr(option, "to_str"):
         return HuggingFace.from_json(option.to_str(), **options)
     if hasattr(option, "convert_ids_to_tokens"):
-        return HuggingFace.from_transformers(option, **options)
+        return _from_transformers(option, options)
     if not isinstance(option, str | os.PathLike):
         raise DataError(f"tokenizer is a {type(option).__name__}. Give a name, a file or a model.")
     if option in NAMES:
@@ -50,13 +58,33 @@ def load_tokenizer(option: Any, local: Callable[[Any], Path], **options: Any) ->
         return _from_file(path, options)
     if not path.is_dir() and not HUB_NAME.fullmatch(str(option)):
         raise DataError(f"There is no tokenizer at {option}. The path starts from {Path.cwd()}.")
+    name = str(path if path.is_dir() else option)  # on Windows, a Path respells a name's slash
     auto = require("transformers").AutoTokenizer
     try:
-        loaded = auto.from_pretrained(str(path), trust_remote_code=False)
+        loaded = auto.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
         raise DataError(f"The tokenizer {option} cannot be loaded: {reason}") from error
-    return HuggingFace.from_transformers(loaded, **options)
+    # The languages that it was saved with say nothing about this data.
+    return replace(_from_transformers(loaded, options), languages={})
+
+
+def log_special_tokens(corpus: Corpus) -> None:
+    for column, tokens in corpus.tokens.items():
+        tokenizer = corpus.tokenizers.get(column)
+        if not (isinstance(tokenizer, Pretrained) and tokenizer.keeps_special_tokens):
+            continue
+        specials = pa.array(tokenizer.special_words(), tokens.words.type)
+        special = np.asarray(pc.is_in(tokens.words, specials)) & (tokens.counts > 0)
+        if (unknown := tokenizer.roles["unk"]) not in (None, tokenizer.roles["end"]):
+            special &= np.asarray(pc.not_equal(tokens.words, tokenizer.words[unknown].as_py()))
+        counts = corpus.word_counts([column])[1] * special if special.any() else special
+        if total := int(counts.sum()):
+            log.info(
+                "%s: the %s spells %s special tokens, such as %s, which keep their ids. "
+                "To read them as text, set special_tokens=text",
+                *(corpus.split, column, f"{total:,}", tokens.words[counts.argmax()].as_py()),
+            )
 
 
 def train_subwords(
@@ -80,6 +108,11 @@ def train_subwords(
     members = None if corpus.members is None else digest(np.packbits(corpus.members).tobytes())
     entry = corpus.derived((kind, size, dict(special_ids), columns, members), build)
     return SentencePiece.of(entry.arrays["model"].tobytes(), by_word=True, **options)
+
+
+def _from_transformers(tokenizer: Any, options: dict[str, Any]) -> Pretrained:
+    kind = HuggingFace if hasattr(tokenizer, "backend_tokenizer") else InPython
+    return kind.from_transformers(tokenizer, **options)
 
 
 def _from_file(path: Path, options: dict[str, Any]) -> Tokenizer:

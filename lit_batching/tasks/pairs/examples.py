@@ -8,15 +8,18 @@ import numpy as np
 from torch import from_numpy
 
 from lit_batching.arrays import Array, Ints
+from lit_batching.errors import DataError
 from lit_batching.loading.collating.encoded import Encoded, Markers, shifted
 from lit_batching.loading.collating.packing import Packing
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.id_columns import holds_ids
 from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.plan.sizes import Sizes
 from lit_batching.tasks.pairs.batch import PairBatch
 from lit_batching.tasks.pairs.copying import CopyIds
+from lit_batching.text.languages import check_tagged
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,14 +67,16 @@ class Pairs:
             self.lengths["target"] = view.target.sizes(
                 _count(self._around_target), limits.get("target")
             )
-            self.empty |= view.target.rows.lengths == 0
+            self.empty |= (blank := view.target.rows.lengths == 0)
+            if not _count(self._around_target):  # an end marker, since every row needs a target
+                self.lengths["target"][blank] = 1
 
     def examples(self) -> Examples[PairBatch]:
         return Examples(
             sizes=Sizes(self.lengths, flat=tuple(self.lengths) if self.layout.pack else ()),
             targets=self.lengths.get("target", self.lengths["source"]),
             collate=self.collate,
-            prepare=lambda: self._target,
+            prepare=lambda: (self._source, self._target),
             unusable={"empty": self.empty},
             rows=self.view.rows,
         )
@@ -111,10 +116,17 @@ class Pairs:
         else:
             ids = column.padded(rows, lengths, start=start, end=end, left=left)
         if not self._markers:
-            blank = column.rows.lengths.take(rows) == 0
-            cells = lengths.cumsum()[blank] - 1 if self.layout.pack else (blank, -1 if left else 0)
-            ids[cells] = column.vocab.unk_id
+            self._fill_blanks(
+                ids, column.rows.lengths.take(rows), lengths, left, column.vocab.unk_id
+            )
         return ids
+
+    def _fill_blanks(self, ids: Array, words: Ints, lengths: Ints, left: bool, filler: int) -> None:
+        """The one cell of each row that has neither words nor markers."""
+        blank = words == 0
+        ids[lengths.cumsum()[blank] - 1 if self.layout.pack else (blank, -1 if left else 0)] = (
+            filler
+        )
 
     def _add_target(self, batch: PairBatch, column: Encoded, rows: Ints) -> None:
         vocab, left = column.vocab, self.layout.left_pad_target
@@ -125,6 +137,8 @@ class Pairs:
             batch.target_packing = Packing.of(lengths, self.layout.position_offset)
         else:
             ids = column.padded(rows, lengths, start=start, end=end, left=left)
+        if not (start or end):
+            self._fill_blanks(ids, column.rows.lengths.take(rows), lengths, left, vocab.end_id)
         first = vocab.end_id if self.layout.end_first else vocab.start_id
         inputs = shifted(ids, lengths, first, vocab.pad_id, left)
         if batch.extra_text is not None:
@@ -138,30 +152,35 @@ class Pairs:
 
     @cached_property
     def _source(self) -> Encoded:
-        return self.view.source.encoded(self.data.source_vocab)
+        return self.data.encoded(self.corpus, "source", self.view.source)
 
     @cached_property
     def _target(self) -> Encoded | None:
-        if self.layout.copy:
-            return self._copy.target
-        target = self.view.target
-        return None if target is None else target.encoded(self.data.target_vocab)
+        if (target := self.view.target) is None:
+            if not holds_ids(self.corpus, "source"):
+                check_tagged(self.data.source_vocab.tokenizer, "target")  # decoding needs it
+            return None
+        column = self.data.encoded(self.corpus, "target", target)
+        return self._copy.target if self.layout.copy else column
 
     @cached_property
     def _copy(self) -> CopyIds:
+        if holds_ids(self.corpus, "source") or holds_ids(self.corpus, "target"):
+            raise DataError("`copy` finds unknown words, and this data holds ids. Leave it off.")
         view, vocab = self.view, self.data.target_vocab
         return CopyIds(self.corpus, self.copyable(), view.target, vocab, view.recipe)
 
 
 def _markers(corpus: Corpus, layout: PairLayout) -> list[tuple[Markers, Markers]]:
-    """Around the source and the target. A target always closes, so that decoding can stop."""
+    """Around the source and the target. A text target always closes, so that decoding can stop."""
     source, target = (
         corpus.tokenizers[side].template(side) if side in corpus.tokenizers else None
         for side in ("source", "target")
     )
+    closes = not holds_ids(corpus, "target")
     return [
         source or (layout.source_start, layout.source_end),
-        (target.opening, target.closing or True) if target else (False, True),
+        (target.opening, target.closing or closes) if target else (False, True),
     ]
 
 
