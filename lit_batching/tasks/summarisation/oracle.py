@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from rapidfuzz.distance import LCSseq
 from rapidfuzz.process import cpdist
@@ -11,8 +12,11 @@ from rapidfuzz.process import cpdist
 from lit_batching.arrays import Array, Ints, chunks, offsets_of, ranges
 from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.ragged import Ragged
+from lit_batching.text.scripts import UNSPACED
+from lit_batching.text.tokenizers import Pieces, Whitespace, expanded
 
 DOCUMENTS_A_BLOCK = 256
+LONGEST_MEAN_WORD = 3.5  # characters, in an unspaced script that has been segmented
 END, UNMATCHED, FIRST_WORD = 0, 1, 2  # the characters that sentences are spelt with
 
 
@@ -22,21 +26,46 @@ def greedy_labels(articles: Tokens, summaries: Tokens) -> Iterator[Ragged]:
     the longest common subsequence, the earliest of equals, until the article runs out.
     """
     assert articles.sentences is not None and summaries.sentences is not None
-    found = pc.index_in(articles.words, summaries.words)
-    as_summary_word = found.fill_null(len(summaries.words)).to_numpy()
-    characters = np.full(len(summaries.words) + 1, UNMATCHED, "<u4")
+    unspaced = _is_unspaced(articles)
+    article_units, summary_units = (
+        _in_characters(side.words) if unspaced else None for side in (articles, summaries)
+    )
+    words = summary_units.words if summary_units else summaries.words
+    found = pc.index_in(article_units.words if article_units else articles.words, words)
+    as_summary_word = found.fill_null(len(words)).to_numpy()
+    characters = np.full(len(words) + 1, UNMATCHED, "<u4")
     for part in chunks(len(articles), DOCUMENTS_A_BLOCK):
         # rapidfuzz is fastest on strings, so each word of these summaries becomes one character.
-        wanted, offered = summaries.rows.flat(part), as_summary_word.take(articles.rows.flat(part))
-        distinct = np.unique(wanted)
+        offered = _sentences(articles, part, article_units)
+        wanted = _sentences(summaries, part, summary_units)
+        distinct = np.unique(wanted.ids)
         characters[distinct] = FIRST_WORD + np.arange(len(distinct)) % (sys.maxunicode - 1)
         yield _choose(
-            _strings(characters.take(offered), articles.sentences.flat(part)),
+            _strings(characters.take(as_summary_word.take(offered.ids)), offered.lengths),
             articles.sentences.lengths[part],
-            _strings(characters.take(wanted), summaries.sentences.flat(part)),
+            _strings(characters.take(wanted.ids), wanted.lengths),
             summaries.sentences.lengths[part],
         )
         characters[distinct] = UNMATCHED
+
+
+def _is_unspaced(column: Tokens) -> bool:
+    """Whether much of the text has phrases between its spaces, which would hardly ever match."""
+    which = pc.match_substring_regex(column.words, UNSPACED).fill_null(False)
+    counts = column.counts[which.to_numpy(zero_copy_only=False)]
+    units = counts @ _in_characters(column.words.filter(which)).lengths if len(counts) else 0
+    return bool(units > max(LONGEST_MEAN_WORD * counts.sum(), column.counts.sum() / 10))
+
+
+def _in_characters(words: pa.Array) -> Pieces:
+    """Row i is word i, with each character of an unspaced script set apart."""
+    return Whitespace().split(pc.replace_substring_regex(words, UNSPACED, r" \0 "))
+
+
+def _sentences(column: Tokens, part: slice, units: Pieces | None) -> Pieces:
+    assert column.sentences is not None
+    words = Pieces(column.rows.flat(part), column.sentences.flat(part), column.words)
+    return expanded(words, units) if units else words
 
 
 def _strings(characters: Array, lengths: Ints) -> Array:
