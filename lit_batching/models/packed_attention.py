@@ -18,7 +18,7 @@ def packed(queries: Packing, keys: Packing, causal: bool) -> Attend:
     regroupings: list[Regrouping] = []  # made once, for all layers
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-        if q.is_cuda and q.dtype in (torch.float16, torch.bfloat16):
+        if flash_takes(q.device, q.dtype, q.shape[-1]):
             return _flash(q, k, v, queries, keys, causal)
         if torch.compiler.is_compiling():
             opaque: Tensor = _regrouped(q, k, v, *offsets, causal)
@@ -28,6 +28,18 @@ def packed(queries: Packing, keys: Packing, causal: bool) -> Attend:
         return regroupings[0](q, k, v)
 
     return attend
+
+
+def flash_takes(device: torch.device, dtype: torch.dtype, head_width: int) -> bool:
+    """Whether `varlen_attn` can run. Some GPUs have no backward pass for heads over 192 wide."""
+    half = dtype in (torch.float16, torch.bfloat16)
+    return half and head_width % 8 == 0 and head_width <= 192 and _has_flash(device)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def _has_flash(device: torch.device) -> bool:
+    built = device.type == "cuda" and torch.backends.cuda.is_flash_attention_available()
+    return built and torch.cuda.get_device_capability(device) >= (8, 0)
 
 
 def _flash(
