@@ -25,7 +25,7 @@ def causal_inputs(
 ) -> dict[str, Any]:
     """
     A causal model shifts `labels` itself, which would lose each row's last target, so
-    `shift_labels` gives the targets outright. Packed rows are told apart by their positions.
+    `shift_labels` gives the targets outright.
     """
     shifted = targets.masked_fill(mask, IGNORED)
     labels = inputs.masked_fill(mask, IGNORED)
@@ -35,5 +35,19 @@ def causal_inputs(
         firsts = torch.diff(packing.positions, prepend=packing.positions[:1]) != 1
         inputs, shifted = inputs[None], shifted[None]
         labels = labels.masked_fill(firsts, IGNORED)[None]
-        layout = {"position_ids": packing.positions[None], "use_cache": False}
+        layout = boundaries(packing)
     return {"input_ids": inputs, "labels": labels, "shift_labels": shifted, **layout}
+
+
+def boundaries(packing: Packing) -> dict[str, Any]:
+    """Where documents begin, in each of the forms that attention and recurrent layers read."""
+    bounds, longest, size = packing.cu_seqlens, packing.max_length, len(packing.positions)
+    if bounds[-1] < size:  # kernels leave what no row covers unwritten, so the last takes filler
+        bounds, longest = torch.nn.functional.pad(bounds[:-1], (0, 1), value=size), size
+    return {
+        "position_ids": packing.positions[None],
+        "seq_idx": packing.owners[None].int(),
+        **dict.fromkeys(("cu_seq_lens_q", "cu_seq_lens_k"), bounds),
+        **dict.fromkeys(("max_length_q", "max_length_k"), longest),
+        "use_cache": False,
+    }

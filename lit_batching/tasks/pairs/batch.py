@@ -59,7 +59,10 @@ class PairBatch(Batch):
     def as_transformers(self) -> dict[str, Any]:
         """The arguments of a Hugging Face encoder-decoder model."""
         if self.source_packing or self.left_pad_target or self.extra_text is not None:
-            raise DataError("as_transformers() needs `pack`, `copy` and `left_pad_target` off.")
+            raise DataError(
+                "A Hugging Face encoder-decoder needs the data's `pack`, `copy` and "
+                "`left_pad_target` off. Set them to false."
+            )
         return encoder_decoder_inputs(
             self.source, self.source_mask, self.target_out, self.target_mask
         )

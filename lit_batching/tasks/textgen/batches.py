@@ -41,6 +41,8 @@ class TextGenBatch(TextBatch, PairBatch):
 
     source_keys: Tensor | None = None
     """(B, N) Each record's key."""
+    of_attributes: bool = False
+    """Whether the source is attributes."""
 
     @property
     def source_counts(self) -> Tensor | None:
@@ -69,7 +71,7 @@ class TextGenBatch(TextBatch, PairBatch):
         return super().as_fairseq()
 
     def _check_plain(self) -> None:
-        if self.source_counts is not None or self.target_counts is not None:
+        if self.of_attributes or self.source_counts is not None or self.target_counts is not None:
             raise DataError(
                 "That layout has one sequence a row. Set source_format and target_format to text."
             )
