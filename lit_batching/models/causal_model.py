@@ -3,13 +3,20 @@
 import torch
 from torch import Tensor
 
+from lit_batching.errors import check_whole
 from lit_batching.loading.results import log_scores
-from lit_batching.models.base import ReferenceModel
+from lit_batching.models.checked import CheckedModel
 from lit_batching.tasks.lm import LanguageModelBatch
 
 
-class CausalModel(ReferenceModel):
-    """A subclass implements `generate`, and has the hyperparameter `max_new_tokens`."""
+class CausalModel(CheckedModel):
+    """A subclass implements `generate`, and has the hyperparameters `beam` and `max_new_tokens`."""
+
+    BATCH = LanguageModelBatch
+
+    def check_options(self) -> None:
+        for name in ("beam", "max_new_tokens"):
+            check_whole(f"model.{name}", self.hparams[name])
 
     def generate(self, prompts: list[Tensor], lengths: Tensor, limits: Tensor) -> list[str]:
         """The text that follows each prompt, of at most its limit in tokens."""

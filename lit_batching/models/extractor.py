@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad
 
-from lit_batching.errors import check_choice
+from lit_batching.errors import check_choice, check_whole
 from lit_batching.loading.results import Answers
 from lit_batching.models.attention import padded
-from lit_batching.models.base import ReferenceModel
+from lit_batching.models.checked import CheckedModel
+from lit_batching.models.pieces import joiner
 from lit_batching.models.rouge import log_rouge
 from lit_batching.models.transformer import Embedding, Stack
 from lit_batching.tasks.summarisation.extractive import NO_LABEL, ExtractiveBatch
@@ -49,8 +50,10 @@ class SentencePointer(nn.Module):
         return logits.float().masked_fill(taken | filler[:, None], torch.finfo(torch.float32).min)
 
 
-class Extractor(ReferenceModel):
+class Extractor(CheckedModel):
     """Both heads learn. `head` chooses a summary of `sentences` sentences."""
+
+    BATCH = ExtractiveBatch
 
     def __init__(
         self,
@@ -66,8 +69,10 @@ class Extractor(ReferenceModel):
     ) -> None:
         super().__init__(learning_rate, warmup_steps)
         check_choice("head", head, ("pointer", "flags"))
+        check_whole("model.sentences", sentences)
         self.save_hyperparameters()
-        self.encoder = SentenceEncoder(vocab_sizes["source"], layers, width, heads, dropout)
+        [size] = self.sizes_of(vocab_sizes, "source")
+        self.encoder = SentenceEncoder(size, layers, width, heads, dropout)
         self.flagger, self.pointer = nn.Linear(width, 1), SentencePointer(width)
         self._summaries = Answers()
 
@@ -102,7 +107,8 @@ class Extractor(ReferenceModel):
         """The raw sentences, one a line."""
         split = "test" if self.trainer.testing else "predict"
         rows = zip(self.data.texts(split, "source", batch.index), self.choose(batch), strict=True)
-        return ["\n".join(article[i] for i in chosen if article) for article, chosen in rows]
+        join = joiner(self.data.source_vocab)
+        return ["\n".join(join(article[i]) for i in chosen if article) for article, chosen in rows]
 
     def test_step(self, batch: ExtractiveBatch, batch_idx: int) -> Any:
         self._summaries.add(batch, summaries := self.predict_step(batch, batch_idx))
@@ -111,4 +117,4 @@ class Extractor(ReferenceModel):
         return summaries
 
     def on_test_epoch_end(self) -> None:
-        log_rouge(self, self.data.documents("test"), self._summaries)
+        log_rouge(self, self.data, self._summaries)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from lit_batching.loading.results import log_mean
 from lit_batching.models.translator import Translator
+from lit_batching.tasks.inflection.pairs import InflectionBatch
 from lit_batching.tasks.pairs.batch import PairBatch
 
 HIDDEN_SHARE = 0.1
@@ -21,6 +22,9 @@ HIDDEN_SHARE = 0.1
 
 class Inflector(Translator):
     """Writes rows of lemma, form and tags, and scores the forms as the shared task does."""
+
+    BATCH = InflectionBatch
+    SCORES_BLEU = False
 
     def summed_loss(self, batch: PairBatch) -> Tensor:
         return super().summed_loss(self._hide_characters(batch) if self.training else batch)
@@ -45,7 +49,7 @@ class Inflector(Translator):
 
     def inflect(self, batch: PairBatch, lemmas: list[str]) -> list[str]:
         """The form of each row."""
-        rows = self.generate(batch).tolist()
+        rows = self.output_ids(batch)
         extras = batch.oov_words or [[]] * len(rows)
         return [self._spell(*row) for row in zip(rows, lemmas, extras, strict=True)]
 

@@ -9,7 +9,7 @@ from lit_batching.loading.batch import mask_padding
 from lit_batching.models.attention import padded
 from lit_batching.models.causal_model import CausalModel
 from lit_batching.models.layout import Layout
-from lit_batching.models.scores import join_pieces
+from lit_batching.models.pieces import joiner
 from lit_batching.models.search import beam_search
 from lit_batching.models.transformer import Embedding, Stack, token_loss
 from lit_batching.tasks.lm import LanguageModelBatch
@@ -72,7 +72,8 @@ class LanguageModel(CausalModel):
     ) -> None:
         super().__init__(learning_rate, warmup_steps)
         self.save_hyperparameters()
-        size = vocab_sizes["target"]
+        self.check_options()
+        [size] = self.sizes_of(vocab_sizes, "target")
         self.network = DecoderOnly(size, layers, width, heads, feed_forward, dropout)
 
     def summed_loss(self, batch: LanguageModelBatch) -> Tensor:
@@ -85,4 +86,4 @@ class LanguageModel(CausalModel):
         offset = self.data.position_offset if self.data.pack else 0
         decoder = Continuation(self.network, rows, mask_padding(rows, lengths), offset)
         ids = beam_search(decoder, limits, vocab, vocab.start_id, self.hparams["beam"])
-        return [join_pieces(vocab.decode(row)) for row in ids.tolist()]
+        return list(map(joiner(vocab), map(vocab.decode, ids.tolist())))

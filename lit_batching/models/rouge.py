@@ -1,38 +1,56 @@
 """ROUGE against the uncut references, beside the lead and oracle baselines."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import chain
 from statistics import fmean
 from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
+import regex  # type: ignore[import-untyped]
 from lightning.pytorch import LightningModule
 
 from lit_batching.formats.summaries import split_sentences
 from lit_batching.loading.results import Answers, log_scores
-from lit_batching.models.scores import join_pieces
-from lit_batching.tasks.summarisation.base import has_summaries
-from lit_batching.tasks.summarisation.documents import Documents
+from lit_batching.models.pieces import joiner
+from lit_batching.tasks.summarisation.base import SummarisationDataModule, has_summaries
+from lit_batching.text.scripts import UNSPACED
+from lit_batching.text.vocab import Vocab
 
 KINDS = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 LEADS = (1, 3)
+WORD = regex.compile(
+    rf"(?=[\p{{L}}\p{{N}}])(?:{UNSPACED}|(?:(?!{UNSPACED})[\p{{L}}\p{{N}}][\p{{M}}\u200c\u200d]*)+)"
+)
+"""A character of an unspaced script, or a run of other letters and digits, with their marks."""
 
 
-def log_rouge(module: LightningModule, documents: Documents, answers: Answers) -> None:
+def log_rouge(
+    module: LightningModule, data: SummarisationDataModule[Any], answers: Answers
+) -> None:
     """Log the scores of all ranks' answers, if the test split has references."""
-    summaries = answers.gather()
+    summaries, documents = answers.gather(), data.documents("test")
     if not (summaries and has_summaries(documents.corpus)):
         return
     rows = np.array(list(summaries), np.int64)
-    references, articles = documents.references(rows), documents.sentences("source", rows)
+    references = _joined(documents.references(rows), data.target_vocab)
+    articles = _joined(documents.sentences("source", rows), data.source_vocab)
+    extracts = _joined(documents.oracle(rows), data.source_vocab)
     systems = {
         "": ["\n".join(parts) for parts in summaries.values()],
         **{f"lead{n}_": ["\n".join(article[:n]) for article in articles] for n in LEADS},
-        "oracle_": ["\n".join(sentences) for sentences in documents.oracle(rows)],
+        "oracle_": ["\n".join(sentences) for sentences in extracts],
     }
     for system, texts in systems.items():
         scores = rouge(texts, references, documents.language)
         log_scores(module, {f"test/{system}{kind}": score for kind, score in scores.items()})
+
+
+def _joined(rows: list[list[str]], vocab: Vocab) -> list[list[str]]:
+    join = joiner(vocab)
+    return [list(map(join, texts)) for texts in rows]
 
 
 def rouge(
@@ -43,13 +61,29 @@ def rouge(
     from rouge_score import rouge_scorer, tokenizers  # type: ignore[import-untyped]
 
     def by_line(text: str) -> str:
-        return "\n".join(map(join_pieces, split_sentences(text, language)))
+        return "\n".join(split_sentences(text, language))
+
+    def scorer(split: Callable[[str], list[str]]) -> Any:
+        def tokenize(text: str) -> list[str]:
+            return [token for word in text.split() for token in split(word)]
+
+        return rouge_scorer.RougeScorer(KINDS, tokenizer=SimpleNamespace(tokenize=tokenize))
+
+    def in_any_script(text: str) -> list[str]:
+        words = WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+        return [token for word in words for token in (stems(word) if word.isascii() else [word])]
 
     stems = cache(tokenizers.DefaultTokenizer(use_stemmer=True).tokenize)  # the slowest step
-    words = SimpleNamespace(tokenize=lambda text: [s for word in text.split() for s in stems(word)])
-    scorer = rouge_scorer.RougeScorer(KINDS, tokenizer=words)
-    scores = [
-        scorer.score_multi([by_line(text) for text in alternatives or [""]], by_line(summary))
-        for summary, alternatives in zip(summaries, references, strict=True)
-    ]
+    published, universal = scorer(stems), scorer(cache(in_any_script))
+    # Published English scores leave out the odd accented or Greek letter, so these do too.
+    english = language == "en" and _share_beyond_ascii(chain(*references)) < 0.002
+    scores = []
+    for summary, texts in zip(summaries, references, strict=True):
+        chosen = published if english and _share_beyond_ascii(texts) < 0.5 else universal
+        scores.append(chosen.score_multi(list(map(by_line, texts or [""])), by_line(summary)))
     return {kind: 100 * fmean(score[kind].fmeasure for score in scores) for kind in KINDS}
+
+
+def _share_beyond_ascii(texts: Iterable[str]) -> float:
+    letters = regex.sub(r"[^\p{L}\p{M}]+", "", "".join(texts))
+    return 1 - len(letters.encode("ascii", "ignore")) / len(letters) if letters else 0

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lit_batching.errors import DataError
 from lit_batching.loading.batch import mask_padding
 from lit_batching.loading.results import gather_by_index
+from lit_batching.models.pieces import joiner
 from lit_batching.models.translator import Translator
 from lit_batching.tasks.pairs.batch import PairBatch
 from lit_batching.tasks.pairs.copying import ExtraWords
@@ -25,16 +25,20 @@ class TextGenerator(Translator):
     id past the vocabulary, which is spelt as the separator. `options` are `Translator`'s.
     """
 
+    BATCH = TextGenBatch
+
     def __init__(self, vocab_sizes: Mapping[str, int], **options: Any) -> None:
-        if not vocab_sizes:
-            raise DataError("The reference model needs ids. Choose a tokenizer other than raw.")
+        [target] = self.sizes_of(vocab_sizes, "target")
         sources = {name: size for name, size in vocab_sizes.items() if name != "target"}
         if list(sources) != ["source"]:
             options["share_embeddings"] = False
-        target = vocab_sizes["target"] + (not options.get("copy"))
+        target += not options.get("copy")
         super().__init__({"source": sum(sources.values()), "target": target}, **options)
         self.first_ids = dict(zip(sources, accumulate(sources.values(), initial=0), strict=False))
         self._tested: dict[tuple[int, int], tuple[str, list[str]]] = {}
+
+    def check_batch(self, batch: PairBatch) -> None:
+        super().check_batch(self.flattened(batch))
 
     def summed_loss(self, batch: PairBatch) -> Tensor:
         return super().summed_loss(self.flattened(batch))
@@ -50,7 +54,8 @@ class TextGenerator(Translator):
     def gather_test(self) -> tuple[list[str], list[Any]]:
         tested, self._tested = gather_by_index(self._tested).values(), {}
         hypotheses = [self._running_text(text) for text, _ in tested]
-        return hypotheses, [list(map(self._running_text, texts)) for _, texts in tested]
+        join = joiner(self.data.target_vocab)
+        return hypotheses, [[self._running_text(join(t)) for t in texts] for _, texts in tested]
 
     def flattened(self, batch: PairBatch) -> PairBatch:
         """The same examples with one sequence on each side."""

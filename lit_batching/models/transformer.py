@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from lit_batching.errors import DataError
 from lit_batching.models.attention import Attend, Attention
 
 
@@ -28,6 +29,8 @@ def token_loss(log_probs: Tensor, targets: Tensor, padding: Tensor, smoothing: f
 class Embedding(nn.Module):
     def __init__(self, vocab_size: int, width: int, dropout: float) -> None:
         super().__init__()
+        if width % 2:
+            raise DataError(f"model.width={width} must be even: positions are sines and cosines.")
         self.table, self.dropout = nn.Embedding(vocab_size, width), nn.Dropout(dropout)
         nn.init.normal_(self.table.weight, std=width**-0.5)
 

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Mapping
 
 import torch
-from sacrebleu import BLEU
 from torch import Tensor
 
-from lit_batching.errors import check_choice, check_whole
+from lit_batching.errors import DataError
 from lit_batching.models.compiling import compiled
 from lit_batching.models.encoder_decoder import CachedDecoder, EncoderDecoder, Source
 from lit_batching.models.layout import Layout
@@ -16,7 +15,10 @@ from lit_batching.tasks.pairs.batch import PairBatch
 
 
 class Translator(PairModel):
-    """An output has at most `length_ratio` x its source's length + `length_margin` tokens."""
+    """
+    An output's length is limited by the training data's lengths or, if either is given, to
+    `length_ratio` x its source's + `length_margin` tokens.
+    """
 
     def __init__(
         self,
@@ -32,19 +34,19 @@ class Translator(PairModel):
         learning_rate: float = 3e-3,
         warmup_steps: int = 200,
         beam: int = 1,
-        length_ratio: float = 2.0,
-        length_margin: int = 10,
-        bleu_tokenize: str = "13a",
+        length_ratio: float | None = None,
+        length_margin: int | None = None,
+        bleu_tokenize: str | None = None,
         bleu_lowercase: bool = False,
         compile: str | None = None,
     ) -> None:
         super().__init__(learning_rate, warmup_steps)
         self.save_hyperparameters()
-        check_whole("model.beam", beam)
-        check_choice("model.bleu_tokenize", bleu_tokenize, BLEU.TOKENIZERS)
+        self.check_options()
+        source_size, target_size = self.sizes_of(vocab_sizes, "source", "target")
         self.network = EncoderDecoder(
-            vocab_sizes["source"],
-            vocab_sizes["target"],
+            source_size,
+            target_size,
             layers=layers,
             width=width,
             heads=heads,
@@ -54,6 +56,19 @@ class Translator(PairModel):
             copy=copy,
         )
         self._compiled: Callable[..., Tensor] | None = None
+
+    def check_batch(self, batch: PairBatch) -> None:
+        if max(batch.source.ndim, 0 if batch.target_out is None else batch.target_out.ndim) > 2:
+            raise DataError(
+                f"{type(self).__name__} takes one sequence on each side, and this data has "
+                "sentences, turns or records. Set model=generator."
+            )
+        copy, copy_ids = self.hparams["copy"], batch.source_extended is not None
+        if copy != copy_ids and (copy_ids or self.starts_afresh):
+            raise DataError(f"model.copy={copy} needs data.copy={copy}. Set them alike.")
+        sharing = self.hparams["share_embeddings"] and self.starts_afresh
+        if sharing and self.data.source_vocab.tokens != self.data.target_vocab.tokens:
+            raise DataError("model.share_embeddings needs one vocabulary. Set data.share_vocab.")
 
     def on_train_start(self) -> None:
         super().on_train_start()

@@ -6,14 +6,19 @@ from typing import Any
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from lit_batching.errors import DataError
 from lit_batching.loading.results import log_mean
-from lit_batching.models.base import ReferenceModel
+from lit_batching.models.checked import CheckedModel
 from lit_batching.models.tree_networks import NodeClassifier, TreeAutoencoder
 from lit_batching.tasks.tree.batch import TreeBatch
 
+CODE_BITS = 8
 
-class TreeModel(ReferenceModel):
+
+class TreeModel(CheckedModel):
     """Classifies nodes from their words. Given source text, or no words, it is an autoencoder."""
+
+    BATCH = TreeBatch
 
     def __init__(
         self,
@@ -21,17 +26,26 @@ class TreeModel(ReferenceModel):
         width: int = 128,
         slots: int = 4,
         dropout: float = 0.1,
-        code_bits: int = 8,
+        code_bits: int = CODE_BITS,
         learning_rate: float = 5e-3,
         warmup_steps: int = 100,
     ) -> None:
         super().__init__(learning_rate, warmup_steps)
         self.save_hyperparameters()
+        self.sizes_of(vocab_sizes, "target")
         self.network = (
             NodeClassifier(vocab_sizes, width, slots, dropout)
             if "words" in vocab_sizes and "source" not in vocab_sizes
             else TreeAutoencoder(vocab_sizes, width, slots, dropout, code_bits)
         )
+
+    def check_batch(self, batch: TreeBatch) -> None:
+        idle = isinstance(self.network, NodeClassifier) and self.hparams["code_bits"] != CODE_BITS
+        if idle and self.starts_afresh:
+            raise DataError(
+                "model.code_bits is for the autoencoder, and trees with words and no source text "
+                "are classified. Remove it."
+            )
 
     def summed_loss(self, batch: TreeBatch) -> Tensor:
         return cross_entropy(self.network(batch), batch.labels, reduction="sum")

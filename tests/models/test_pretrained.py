@@ -168,3 +168,75 @@ def test_distilgpt2_has_its_own_loss_on_wikitext2(corpora, tmp_path, pack):
     data = LanguageModelDataModule(val=path, tokenizer=name, pack=pack, max_tokens=1024)
     ours = validation_loss(model_for(PretrainedLanguageModel, data, name), data)
     assert ours == pytest.approx(own_causal_loss(name, lines), rel=1e-5)
+
+
+def save_multilingual(folder, architecture, template, **generation):
+    own = hugging_face_tokenizer("mbart")
+    specials = [(token, own.convert_tokens_to_ids(token)) for token in ("</s>", "<de>")]
+    processors = pytest.importorskip("tokenizers").processors
+    own.backend_tokenizer.post_processor = processors.TemplateProcessing(
+        template, special_tokens=specials
+    )
+    half = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
+    config = transformers.AutoConfig.for_model(
+        architecture,
+        **{f"{side}_{k}": n for side in ("encoder", "decoder") for k, n in half.items()},
+        **dict.fromkeys(("eos_token_id", "decoder_start_token_id"), own.eos_token_id),
+        pad_token_id=own.pad_token_id,
+        vocab_size=len(own),
+        d_model=16,
+        init_std=0.5,
+    )
+    torch.manual_seed(0)
+    network = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    network.generation_config.update(**generation)
+    network.save_pretrained(folder)
+    own.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.mark.parametrize("beam", [1, 2])
+@pytest.mark.parametrize(
+    ("architecture", "template", "opening"),
+    [
+        ("m2m_100", "<de> $A </s>", ["</s>", "<de>"]),
+        ("mbart", "<de> $A </s>", ["</s>", "<de>"]),
+        ("mbart", "$A </s> <de>", ["<de>"]),
+    ],
+)
+def test_generation_opens_as_training_does(tmp_path, architecture, template, opening, beam):
+    name, seen = save_multilingual(tmp_path / "model", architecture, template), []
+    data = Seq2SeqDataModule(predict=write_lines(tmp_path / "in.txt", LINES[:2]), tokenizer=name)
+    model = model_for(PretrainedTranslator, data, name, beam=beam, length_ratio=0)
+    model.network.get_decoder().embed_tokens.register_forward_pre_hook(
+        lambda _, inputs: seen.append(inputs[0])
+    )
+    assert not any("<de>" in text[:4] for text in flat(trainer().predict(model, datamodule=data)))
+    read = [[data.target_vocab.tokens[i] for i in row] for row in seen[0].tolist()]
+    assert read == [opening] * 2 * beam
+
+
+def test_a_models_own_least_length_holds_until_it_learns_shorter_targets(tmp_path):
+    name = save_multilingual(tmp_path / "model", "bart", "$A </s>", min_length=40)
+    for split in ("train", "test"):
+        write_pairs(tmp_path, split, PAIRS[:3])
+    data = Seq2SeqDataModule(path=tmp_path, tokenizer=name)
+    model = model_for(PretrainedTranslator, data, name, learning_rate=0)
+    model.network.final_logits_bias[0, data.target_vocab.end_id] = 100
+    assert all(len(text) > 20 for text in flat(trainer().predict(model, datamodule=data)))
+    trainer(max_steps=1).fit(model, datamodule=data)
+    assert flat(trainer().predict(model, datamodule=data)) == [""] * 3
+
+
+@pytest.mark.parametrize("option", ["copy", "pack", "left_pad_source", "left_pad_target"])
+def test_batches_that_a_pretrained_model_cannot_take_are_refused(tiny, tmp_path, option):
+    write_pairs(tmp_path, "train", PAIRS)
+    data = Seq2SeqDataModule(path=tmp_path, tokenizer=tiny["bart"], **{option: True})
+    with pytest.raises(DataError, match="off"):
+        trainer(max_steps=1).fit(model_for(PretrainedTranslator, data, tiny["bart"]), data)
+
+
+def test_a_causal_model_refuses_pairs(tiny, tmp_path):
+    data = Seq2SeqDataModule(path=write_pairs(tmp_path, "train", PAIRS), tokenizer=tiny["gpt2"])
+    with pytest.raises(DataError, match="takes LanguageModelBatches"):
+        trainer(max_steps=1).fit(model_for(PretrainedLanguageModel, data, tiny["gpt2"]), data)

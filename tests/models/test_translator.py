@@ -2,13 +2,11 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from sacrebleu import corpus_bleu
 
 from lit_batching import Seq2SeqDataModule
 from lit_batching.models import Translator
 from lit_batching.models.encoder_decoder import Source
 from lit_batching.models.layout import Layout
-from lit_batching.models.scores import bleu, join_pieces
 from lit_batching.models.transformer import Memory
 from tests.support import write_corpus
 
@@ -69,17 +67,3 @@ def test_cached_batched_search_equals_a_plain_one_on_each_row_alone(folder, beam
     expected = [plain_beam_search(model.network, single, beam) for single in singles]
     assert [[i for i in row if i != 1] for row in model.generate(batch).tolist()] == expected
     assert len(set(map(len, expected))) > 2
-
-
-@pytest.mark.parametrize(
-    "text", ["ein klei@@ ner Hund", "▁ein ▁klei ner ▁Hund", "ein kleiner Hund"]
-)
-def test_pieces_are_joined(text):
-    assert join_pieces(text) == "ein kleiner Hund"
-
-
-def test_bleu_is_sacrebleus_on_joined_references():
-    hypotheses = ["a small dog runs home today", "two cats sleep"]
-    score, signature = bleu(hypotheses, ["a sm@@ all dog runs home", "two cats eat"], "13a", False)
-    assert score == corpus_bleu(hypotheses, [["a small dog runs home", "two cats eat"]]).score > 0
-    assert "nrefs:1|case:mixed" in signature
