@@ -93,9 +93,12 @@ class PairModel(CheckedModel):
             )
 
     def predict_step(self, batch: PairBatch, batch_idx: int) -> list[str]:
-        rows, vocab = self.output_ids(batch), self.data.target_vocab
-        extras, join = batch.oov_words or [[]] * len(rows), joiner(vocab)
-        return [join(vocab.decode(*row)) for row in zip(rows, extras, strict=True)]
+        rows, join = self.output_ids(batch), joiner(self.data.target_vocab)
+        extras = batch.oov_words or [[]] * len(rows)
+        return [join(self.decode(*row)) for row in zip(rows, extras, strict=True)]
+
+    def decode(self, ids: list[int], oov_words: list[str]) -> str:
+        return str(self.data.target_vocab.decode(ids, oov_words))
 
     def test_step(self, batch: PairBatch, batch_idx: int) -> Any:
         hypotheses = self.predict_step(batch, batch_idx)

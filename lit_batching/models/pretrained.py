@@ -53,7 +53,7 @@ class Pretrained(CheckedModel):
         """The ids from position `first` on. Row i ends after `limits[i]`, in any batch."""
         vocab, beam = self.data.target_vocab, self.hparams["beam"]
         own = self.network.generation_config.eos_token_id
-        ends = torch.tensor([vocab.end_id, *([own] if isinstance(own, int) else own or ())])
+        ends = sorted({vocab.end_id, *([own] if isinstance(own, int) else own or ())})
 
         def end_at_limit(so_far: Tensor, scores: Tensor) -> Tensor:
             full = (limits <= so_far.shape[1] - first).repeat_interleave(beam)
@@ -72,10 +72,10 @@ class Pretrained(CheckedModel):
             num_return_sequences=1,
             return_dict_in_generate=False,
             pad_token_id=vocab.pad_id,
-            eos_token_id=ends.unique().tolist(),
+            eos_token_id=ends,
             **options,
         )[:, first:]
-        return generated.masked_fill(torch.isin(generated, ends.to(ids.device)), vocab.end_id)
+        return generated.masked_fill(torch.isin(generated, ids.new_tensor(ends)), vocab.end_id)
 
 
 class PretrainedTranslator(PairModel, Pretrained):
@@ -189,7 +189,8 @@ def _as_rows(pack: LanguageModelBatch) -> Iterator[dict[str, Any]]:
     """A pack's documents, padded in groups of like length so that they stay near the budget."""
     lengths = pack.target_lengths[pack.target_lengths > 0]
     starts, octaves = lengths.cumsum(0) - lengths, lengths.clamp(min=16).log2().ceil()
-    for rows in octaves == octaves.unique()[:, None]:
+    for octave in sorted(set(octaves.tolist())):
+        rows = octaves == octave
         columns = torch.arange(int(lengths[rows].max()))
         places = (starts[rows, None] + columns).clamp(max=len(pack.target_in) - 1)
         inputs, targets = pack.target_in[places], pack.target_out[places]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, groupby
 from typing import Any
 
 import numpy as np
@@ -45,6 +45,14 @@ class TextGenerator(Translator):
 
     def predict_step(self, batch: PairBatch, batch_idx: int) -> list[str]:
         return super().predict_step(self.flattened(batch), batch_idx)
+
+    def decode(self, ids: list[int], oov_words: list[str]) -> str:
+        """A subword model cannot spell the separator, so each sentence is decoded by itself."""
+        if self.hparams["copy"] or not self.data.uses_subwords:
+            return super().decode(ids, oov_words)
+        vocab, separator = self.data.target_vocab, self.data.item_separator
+        runs = groupby(ids, lambda i: i == len(vocab))
+        return " ".join(separator if ends else vocab.decode(list(run)) for ends, run in runs)
 
     def remember(self, batch: Any, hypotheses: list[str]) -> None:
         parts = torch.zeros_like(batch.index) if batch.part is None else batch.part

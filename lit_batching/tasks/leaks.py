@@ -52,8 +52,8 @@ def check_packs(model: nn.Module | None) -> None:
 class PackGuard(Callback):
     """Has each Hugging Face model in a LightningModule checked when it is given a pack."""
 
-    def on_fit_start(self, trainer: Trainer, module: LightningModule) -> None:
-        for part in module.modules():
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        for part in pl_module.modules():
             if getattr(part, "can_generate", bool)() and part not in _guarded:
                 part.register_forward_pre_hook(_guard, prepend=True, with_kwargs=True)
                 _guarded.add(part)
@@ -61,7 +61,7 @@ class PackGuard(Callback):
     on_validation_start = on_test_start = on_predict_start = on_fit_start
 
 
-@torch.compiler.disable
+@torch.compiler.disable  # type: ignore[untyped-decorator]
 def _guard(model: nn.Module, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> None:
     if "seq_idx" in keywords:
         check_packs(model)

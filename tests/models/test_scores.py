@@ -22,6 +22,7 @@ from lit_batching.models.pretrained import PretrainedTranslator
 from lit_batching.models.rouge import rouge
 from tests.support import flat, trainer, write_lines, write_pairs
 from tests.tasks.summaries import write_records
+from tests.text.subword_support import hugging_face_tokenizer
 
 SIZES = {"source": 8, "target": 8}
 CHINESE = "今天早上我们在湖边散步了很久。", "今天早上我们在河边散步了很久。"
@@ -110,6 +111,18 @@ def test_marks_are_joined_only_in_a_corpus_that_was_cut(tmp_path, module, kind, 
         write_pairs(tmp_path, split, [("a", target)])
     score, predictions = scored(kind, module(path=tmp_path), [target], tmp_path)
     assert (score, predictions) == (pytest.approx(100), [text or target])
+
+
+def test_sentences_in_subwords_keep_their_separator(tmp_path):
+    write_pairs(tmp_path, "test", [("a", "the dog walks\tred houses")])
+    own = hugging_face_tokenizer("gpt2")
+    data = TextGenDataModule(path=tmp_path, tokenizer=own, target_format="sentences")
+    model = TextGenerator(sizes(data), width=8)
+    model.generate = lambda batch: batch.target_out
+    writer = PredictionWriter(tmp_path / "out.txt")
+    run = trainer(callbacks=[writer], default_root_dir=tmp_path)
+    assert run.test(model, datamodule=data, verbose=False)[0]["test/bleu"] == pytest.approx(100)
+    assert writer.path.read_text() == "the dog walks \t red houses\n"
 
 
 def test_a_stray_mark_does_not_make_a_corpus_cut():
