@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from fsspec.utils import compressions
 
 from lit_batching.arrays import chunks
 from lit_batching.errors import DataError
+from lit_batching.formats.compression import COMPRESSED
 from lit_batching.formats.files import MAX_LINE_CHARACTERS, text_blocks
 from lit_batching.formats.layout import PathLike, expand, in_order
 from lit_batching.formats.pickles import load_plain
@@ -23,7 +23,6 @@ from lit_batching.formats.reader import Block, Reader
 DOCUMENTS_A_BLOCK = 1024
 UNLABELLED = -(1 << 63)  # the only label of a document that comes without any
 TEXTS, NUMBERS = pa.list_(pa.string()), pa.list_(pa.int64())
-COMPRESSED = rf"(?:\.(?:{'|'.join(compressions)}))?"
 NUMBERED = re.compile(rf"(\d+)\.json{COMPRESSED}", re.IGNORECASE)
 STORY = re.compile(rf"[^.].*\.story{COMPRESSED}", re.IGNORECASE)
 
@@ -55,11 +54,8 @@ def in_folder(folder: Path) -> list[Path]:
 
 def at(location: PathLike) -> list[Path]:
     """A folder's documents, or else the files that `location` names."""
-    if not (folder := Path(location).expanduser()).is_dir():
-        return expand(location)
-    if not (files := in_folder(folder)):
-        raise DataError(f"{folder} holds no 0.json, 1.json, ... and no .story files. Check it.")
-    return files
+    folder = Path(location).expanduser()
+    return (in_folder(folder) if folder.is_dir() else []) or expand(location)
 
 
 def read_counts(path: Path) -> Counter[str]:
@@ -74,6 +70,8 @@ def read_counts(path: Path) -> Counter[str]:
 @dataclass(frozen=True)
 class Articles(Reader):
     """`files` is only the folder of the `documents`, so that a block may span many of them."""
+
+    BY_SHARD = ("documents",)
 
     documents: tuple[Path, ...] = field(repr=False)
     encoding: str

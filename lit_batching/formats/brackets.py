@@ -10,7 +10,7 @@ from lit_batching.arrays import Array, Bools, Ints
 from lit_batching.formats.forest import Forest
 from lit_batching.formats.strings import from_bytes
 
-OPEN, CLOSE, NEWLINE = b"()\n"
+OPEN, CLOSE, NEWLINE, BACKSLASH = b"()\n\\"
 MAX_DEPTH = 30_000
 
 FAULTS = {
@@ -47,8 +47,21 @@ def parse(
     With `by_line`, each line is a tree, whatever it starts with.
     """
     data = np.frombuffer(text, np.uint8)
-    tokens = _Tokens(data)
     line_starts = np.append(0, np.flatnonzero(data == NEWLINE) + 1)
+    options = line_starts, blank_rows, repair, by_line
+    parsed = _parse(data, _Tokens(data), *options)
+    if b"\\" not in text or not parsed.faults.any():
+        return parsed
+    # A backslash escapes a bracket, as in NLTK, unless its tree parses anyway: `(SYM \)` is a leaf.
+    escaped = np.flatnonzero((data | 1 == CLOSE) & _follows(data == BACKSLASH))
+    trees = line_starts[parsed.first_lines].searchsorted(escaped, "right") - 1
+    escaped = escaped[parsed.faults[trees] > 0]
+    return _parse(data, _Tokens(data, escaped), *options) if len(escaped) else parsed
+
+
+def _parse(
+    data: Array, tokens: "_Tokens", line_starts: Ints, blank_rows: bool, repair: bool, by_line: bool
+) -> Parse:
     line_tokens = tokens.starts.searchsorted(line_starts)
     first: Ints = np.arange(len(line_starts) - 1)
     last = first
@@ -69,8 +82,10 @@ def parse(
 class _Tokens:
     """A text's brackets and atoms. An atom is a label or a word."""
 
-    def __init__(self, data: Array) -> None:
+    def __init__(self, data: Array, escaped: Ints | None = None) -> None:
         bracket = data | 1 == CLOSE
+        if escaped is not None:
+            bracket[escaped] = False
         in_atom = ~(bracket | _is_space(data))
         edge = in_atom ^ _follows(in_atom)
         self.starts = np.flatnonzero(bracket | (edge & in_atom))

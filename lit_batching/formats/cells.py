@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lit_batching.arrays import Bools
 from lit_batching.errors import DataError
+from lit_batching.formats.strings import is_filled
 
 Column = str | int
 """A name, a dotted name such as `translation.en` or `target.0`, or a position from 0."""
@@ -14,10 +17,8 @@ Column = str | int
 class MissingColumn(DataError):
     def __init__(self, where: object, column: Column, found: Sequence[str], hint: str = "") -> None:
         listed = ", ".join(repr(name[:40]) for name in found[:20]) or "none"
-        super().__init__(
-            f"{where} has no column {column!r} (it has {listed}). "
-            + (hint or "Name the columns with `source` and `target`.")
-        )
+        self.fact = f"{where} has no column {column!r} (it has {listed})"
+        super().__init__(f"{self.fact}. {hint or 'Name the columns with `source` and `target`.'}")
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return DataError, (str(self),)
@@ -70,6 +71,20 @@ def joined(column: pa.Array) -> pa.Array:
     """Each list as one text, with spaces between its items."""
     texts = _relisted(column, column.flatten().cast(pa.string()).fill_null(""))
     return pc.binary_join(texts, " ")
+
+
+def has_content(column: pa.Array) -> Bools:
+    """False for a cell of nothing but whitespace, and for a list of such."""
+    return is_filled(joined(column) if is_list(column) else column.cast(pa.string()).fill_null(""))
+
+
+def side_by_side(columns: Sequence[pa.Array]) -> pa.Array:
+    """A list of each row's texts that are not blank, or else of its first."""
+    kept = np.stack([is_filled(column) for column in columns], axis=1)
+    kept[:, 0] |= ~kept.any(axis=1)
+    rows, places = kept.nonzero()
+    texts = pa.concat_arrays(columns).take(places * len(kept) + rows)
+    return pa.ListArray.from_arrays(np.append(0, kept.sum(axis=1).cumsum()), texts)
 
 
 def _as_text(column: pa.Array, where: str) -> pa.Array:

@@ -8,6 +8,7 @@ from pathlib import Path
 from lit_batching.errors import DataError
 from lit_batching.formats.databin import DataBin
 from lit_batching.formats.reader import Block, Reader
+from lit_batching.formats.references import References
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Chain(Reader):
 
 def chained(corpora: Mapping[str, Sequence[Reader]]) -> list[Reader]:
     """A reader for each column, which all of these corpora must have."""
+    if any(isinstance(reader, References) for readers in corpora.values() for reader in readers):
+        corpora = {name: list(map(References.of, readers)) for name, readers in corpora.items()}
     by_column = {
         corpus: {name: reader for reader in readers for name in reader.names}
         for corpus, readers in corpora.items()

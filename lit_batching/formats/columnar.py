@@ -11,10 +11,13 @@ import pyarrow.parquet
 from lit_batching.arrays import chunks
 from lit_batching.errors import DataError
 from lit_batching.formats.cells import Column, MissingColumn, is_list, is_number, next_step
-from lit_batching.formats.files import BLOCK_BYTES
+from lit_batching.formats.compression import is_compressed
+from lit_batching.formats.files import BLOCK_BYTES, byte_blocks
 from lit_batching.formats.reader import Block
+from lit_batching.formats.views import without_views
 
 PARQUET_ROWS = 1 << 13
+PARQUET, ARROW_FILE = b"PAR1", b"ARRO"
 
 
 def columnar_blocks(file: Path, columns: Sequence[Column]) -> Iterator[Block]:
@@ -23,7 +26,7 @@ def columnar_blocks(file: Path, columns: Sequence[Column]) -> Iterator[Block]:
     try:
         for batch in _batches(file, columns):
             whole = batch.to_struct_array()
-            arrays = [_find(whole, column, file) for column in columns]
+            arrays = [without_views(_find(whole, column, file)) for column in columns]
             size = sum(array.nbytes for array in arrays)
             for part in chunks(len(batch), max(1, len(batch) * BLOCK_BYTES // max(size, 1))):
                 pieces = [array[part] for array in arrays]
@@ -36,13 +39,11 @@ def columnar_blocks(file: Path, columns: Sequence[Column]) -> Iterator[Block]:
 
 
 def _batches(file: Path, columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
-    with pa.memory_map(str(file)) as source:
-        magic = source.read_at(min(6, source.size()), 0)
-        source.seek(0)
-        if magic == b"ARROW1":
+    with _opened(file) as source:
+        if (magic := _magic(source)) == ARROW_FILE:
             arrow = pa.ipc.open_file(source)
             yield from map(arrow.get_batch, range(arrow.num_record_batches))
-        elif file.suffix.lower() != ".parquet":
+        elif magic != PARQUET:
             yield from pa.ipc.open_stream(source)
         else:
             parquet = pyarrow.parquet.ParquetFile(source)
@@ -52,9 +53,24 @@ def _batches(file: Path, columns: Sequence[Column]) -> Iterator[pa.RecordBatch]:
             yield from parquet.iter_batches(PARQUET_ROWS, columns=needed)
 
 
+def _opened(file: Path) -> pa.NativeFile:
+    """Parquet that is compressed within is often named .parquet.gz too."""
+    source = pa.memory_map(str(file))
+    if is_compressed(file) and _magic(source) != PARQUET:
+        return pa.BufferReader(b"".join(byte_blocks(file)))
+    return source
+
+
+def _magic(source: pa.NativeFile) -> bytes:
+    magic: bytes = source.read(len(PARQUET))
+    source.seek(0)
+    return magic
+
+
 def _find(array: pa.Array, column: Column, file: Path) -> pa.Array:
     path, entered = str(column), ""
     while path:
+        array = array if pa.types.is_struct(array.type) else without_views(array)
         head, _, rest = path.partition(".")
         names = [field.name for field in array.type] if pa.types.is_struct(array.type) else []
         step = next_step(names, path, file)

@@ -3,12 +3,13 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from lit_batching.arrays import Array, Ints, chunks, mapped, offsets_of
+from lit_batching.arrays import Array, Bools, Ints, chunks, offsets_of
 from lit_batching.errors import DataError
 from lit_batching.formats.dictionary import read_dictionary
 from lit_batching.formats.reader import Block, Reader
@@ -45,7 +46,7 @@ class DataBin(Reader):
         shards = [_open_shard(file) for file in self.files]
         if len({shard.shift for shard in shards}) > 1:
             raise DataError(f"The shards of {self.files[0]} mix legacy and mmap formats. {REMAKE}")
-        words = [None] * (SPECIALS + shards[0].shift) + read_dictionary(self.dictionary)
+        words = [None] * (SPECIALS + shards[0].shift) + self._words
         return [shard.values for shard in shards], pa.array(words, pa.string())
 
     def blocks(self, file: Path) -> Iterator[Block]:
@@ -68,8 +69,15 @@ class DataBin(Reader):
     def locate(self, file: Path, row: int) -> str:
         return f"{file}, sentence (line) {row + 1}"
 
+    def filled(self, block: Block) -> Bools:
+        return np.asarray(block.columns[1]) > 0
+
+    @cached_property
+    def _words(self) -> list[str]:
+        return read_dictionary(self.dictionary)
+
     def _check_ids(self, file: Path, shard: Shard) -> None:
-        size = SPECIALS + len(read_dictionary(self.dictionary))
+        size = SPECIALS + len(self._words)
         for part in chunks(len(shard.values)):
             ids = shard.values[part].astype(np.int64) - shard.shift
             if (beyond := (ids < 0) | (ids >= size)).any():
@@ -112,4 +120,5 @@ def _open_shard(file: Path) -> Shard:
 def _map(path: Path, dtype: str) -> Array:
     if not path.is_file():
         raise DataError(f"{path} is missing: a .bin and its .idx belong together. {REMAKE}")
-    return mapped(path, dtype, path.stat().st_size // np.dtype(dtype).itemsize)
+    with pa.memory_map(str(path)) as file:  # unlike Python's map, it outlives its descriptor
+        return np.frombuffer(file.read_buffer(), dtype, file.size() // np.dtype(dtype).itemsize)

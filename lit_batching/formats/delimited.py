@@ -21,12 +21,14 @@ from lit_batching.formats.strings import from_bytes
 QUOTE, NEWLINE = b'"\n'
 DELIMITERS = {",": "commas", "\t": "tabs", ";": "semicolons", "|": "bars"}
 QUOTE_FIX = 'Quote the whole cell and double its quotes (""), or set quoting=false.'
+QUOTED, DOUBLED, LEFT_OPEN = r'^"(?:[^"]|"")*"$', r'^"(?:[^"]*"")+[^"]*"$', r'^"(?:[^"]|"")*$'
 
 
 @dataclass(frozen=True)
 class Dialect:
     delimiter: str
-    quoting: bool
+    quoting: bool | None
+    """None: quotes are text, and a file that looks as if they were not is refused."""
     skip_rows: int
     keep_blank: bool = False
 
@@ -80,8 +82,27 @@ def delimited_blocks(
                 f"{dialect.delimiter!r}. {fix}"
             )
         cells = [rows.texts(rows.firsts + position * filled) for position in positions]
+        if dialect.quoting is None:
+            for column in cells:
+                _refuse_quoted(column, rows, file)
         yield Block(
             cells if filled.all() else [pc.if_else(filled, c, "") for c in cells], rows.lines
+        )
+
+
+def _refuse_quoted(cells: pa.Array, rows: Rows, file: Path) -> None:
+    """Corpora have quotes as text, but neither double them nor put them around every cell."""
+    opening = pc.starts_with(cells, '"')
+    if opening.true_count > 1 and not opening.false_count:
+        pattern = QUOTED if pc.all(pc.match_substring_regex(cells, QUOTED)).as_py() else DOUBLED
+    else:  # with several columns, a line break in a cell has already made a row too short
+        pattern = DOUBLED if rows.widths.max(initial=0) > 1 else f"{DOUBLED}|{LEFT_OPEN}"
+    suspects = np.flatnonzero(pc.match_substring_regex(cells.filter(opening), pattern))
+    if len(suspects):
+        row = np.flatnonzero(opening)[suspects[0]]
+        raise DataError(
+            f"{file}, line {rows.lines[row]}: {cells[row].as_py()[:60]} is quoted as csv, pandas "
+            "and spreadsheets write cells. Set quoting=true or, if quotes are text, quoting=false."
         )
 
 
@@ -135,7 +156,7 @@ def _rows(file: Path, encoding: str, dialect: Dialect) -> Iterator[Rows]:
         starts = cell_starts[bounds]
         lines = line + np.searchsorted(newlines, starts)
         cells = from_bytes(data[: starts[-1]], cell_starts[: bounds[-1]])
-        rows = Rows(cells, bounds[:-1], np.diff(bounds), lines[:-1], dialect.quoting)
+        rows = Rows(cells, bounds[:-1], np.diff(bounds), lines[:-1], bool(dialect.quoting))
         yield replace(rows, widths=rows.widths * _filled(data, starts, dialect))
         line, rest = int(lines[-1]), data[starts[-1] :].tobytes()
         if len(rest) > MAX_LINE_CHARACTERS:

@@ -1,26 +1,24 @@
 """The one place where files become text."""
 
 import codecs
-import zlib
 from collections.abc import Iterator
-from lzma import LZMAError
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from fsspec.compression import compr
-from fsspec.utils import infer_compression
 from tqdm import tqdm
 
 from lit_batching.errors import DataError
+from lit_batching.formats.compression import DAMAGE, decompressed, is_compressed
 
 BLOCK_BYTES = 1 << 22
 MAX_LINE_CHARACTERS = 1 << 26
+CONTROLS = bytes([*range(0x09), *range(0x0E, 0x1B)])  # neither whitespace nor a terminal's escape
 
 
 def plain_name(path: Path) -> str:
     """The file's name without a compression suffix."""
-    return path.stem if infer_compression(path.name) else path.name
+    return path.stem if is_compressed(path) else path.name
 
 
 def plain_suffix(path: Path) -> str:
@@ -35,11 +33,11 @@ def byte_blocks(path: Path) -> Iterator[bytes]:
         tqdm(desc=path.name, total=size, unit="B", unit_scale=True, delay=0.3, leave=False) as bar,
     ):
         try:
-            stream = compr[infer_compression(path.name)](raw, mode="rb")
+            stream = decompressed(raw, path.suffix)
             while block := stream.read(BLOCK_BYTES):
                 bar.update(raw.tell() - bar.n)
                 yield block
-        except (OSError, EOFError, zlib.error, LZMAError) as error:
+        except DAMAGE as error:
             raise DataError(f"{path} cannot be read ({error}). Copy it again.") from error
 
 
@@ -54,21 +52,29 @@ def utf8_blocks(path: Path, encoding: str, also_after: bytes = b"\n") -> Iterato
     lines, rest, bom = 0, b"", codecs.BOM_UTF8
     try:
         for data in blocks:
-            if end := max(data.rfind(b"\n"), data.rfind(also_after)) + 1:
-                if bom and _is_utf_16(data):
-                    raise DataError(
-                        f"{path}, line 1: it looks like UTF-16. Set encoding=utf-16 or, if it has "
-                        "no byte-order mark, encoding=utf-16-le or encoding=utf-16-be."
-                    )
-                block = _checked((rest + memoryview(data)[:end]).removeprefix(bom))
-                rest, bom = data[end:], b""
-                lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-                yield block
-            elif _too_long(rest := rest + data):
+            if bom and _is_utf_16(data):
+                raise DataError(
+                    f"{path}, line 1: it looks like UTF-16. Set encoding=utf-16 or, if it has "
+                    "no byte-order mark, encoding=utf-16-le or encoding=utf-16-be."
+                )
+            if _is_binary(data):
+                raise DataError(
+                    f"{path} holds binary data, not {encoding} text. If it is compressed, an "
+                    "archive or a table, give it that suffix and name an archive on its own. If it "
+                    "is text, copy it again or name its encoding, such as encoding=utf-16-le."
+                )
+            if _too_long(rest, data, also_after):
                 raise DataError(
                     f"{path}, line {lines + 1}: over {MAX_LINE_CHARACTERS:,} characters long. "
                     "Check that the file is text, with lines that end in LF or CRLF."
                 )
+            if end := max(data.rfind(b"\n"), data.rfind(also_after)) + 1:
+                block = _checked((rest + memoryview(data)[:end]).removeprefix(bom))
+                rest, bom = data[end:], b""
+                lines += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+                yield block
+            else:
+                rest += data
         if bom and b"\r" in rest.rstrip():  # no line has ended, and the whole would become one
             raise DataError(f"{path}: its lines end in a lone CR. Save it with LF or CRLF.")
         if rest := rest.removeprefix(bom):
@@ -103,9 +109,24 @@ def _checked(block: bytes) -> bytes:
 
 def _is_utf_16(data: bytes) -> bool:
     """It may pass as UTF-8, but with a NUL on the same side of every line end."""
-    return b"\0" in data and data.count(b"\n") == max(data.count(b"\n\0"), data.count(b"\0\n")) > 0
+    marked = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    if not (marked or b"\0" in data):
+        return False
+    texts = (data.decode(side, "replace").encode() for side in ("utf-16-le", "utf-16-be"))
+    ends = data.count(b"\n")
+    return any((marked or text.count(b"\n") == ends > 0) and not _is_binary(text) for text in texts)
 
 
-def _too_long(line: bytes) -> bool:
-    limit = MAX_LINE_CHARACTERS
-    return len(line) > limit and len(line.decode(errors="replace")) > limit
+def _is_binary(data: bytes) -> bool:
+    """Crawled text has a stray control character. It has neither many, nor a run of NULs."""
+    sample = data[: 1 << 14]
+    controls = len(sample) - len(sample.translate(None, CONTROLS))
+    return controls > 2 + len(sample) // 50 or (b"\0" in data and bytes(8) in data)
+
+
+def _too_long(start: bytes, more: bytes, also_after: bytes) -> bool:
+    """Whether the line that has this start, and goes on in `more`, is over the limit."""
+    if len(start) + len(more) <= MAX_LINE_CHARACTERS:
+        return False
+    line = start + more.partition(b"\n")[0].partition(also_after)[0]
+    return len(line.decode(errors="replace").removesuffix("\r")) > MAX_LINE_CHARACTERS

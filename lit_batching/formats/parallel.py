@@ -4,6 +4,7 @@ import glob
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from lit_batching.errors import DataError
 from lit_batching.formats.databin import DataBin
@@ -20,6 +21,7 @@ from lit_batching.formats.layout import (
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Reader
 
+T = TypeVar("T")
 Pair = tuple[str, str]
 Shard = dict[str, Path]  # a file for each side that has one
 Sides = dict[str, list[Path]]  # each side's shards
@@ -27,7 +29,6 @@ Sides = dict[str, list[Path]]  # each side's shards
 SIDES = ("source", "target")
 CONVENTIONAL_PAIRS = (("src", "tgt"), ("src", "trg"), ("source", "target"))
 FIRST_SIDE = re.compile(r".*?\.(.+)-(.+)\.\1")  # as in train.de-en.de
-EITHER_SIDE = re.compile(r".*\.(.+)-(.+)\.(?:\1|\2)")
 
 
 def language_pair(files: Sequence[Path], source: str | None, target: str | None) -> Pair:
@@ -76,11 +77,24 @@ def at(location: PathLike | Mapping[str, PathLike], infer: Callable[[list[Path]]
     pair = infer(files)
     if not (shards := _by_stem(files, pair)):
         raise DataError(f"No file at {prefix} ends in .{pair[0]}. Check `source` and `target`.")
-    if len(shards) > 1 and not re.search(r"[*?]", prefix):
+    if len(shards) > 1 and not (matches or re.search(r"[*?]", prefix)):
         if prefix not in shards:
             raise DataError(f"The prefix {prefix} fits {', '.join(shards)}. Lengthen it.")
         shards = {prefix: shards[prefix]}
     return _by_side(list(shards.values()), pair)
+
+
+def paired(locations: Sequence[T], source: str | None, target: str | None) -> list[T | Shard]:
+    """With the two files whose names differ in the language alone as one item."""
+    files = [location for location in locations if isinstance(location, Path)]
+    pairs = [(source, target)] if source and target else CONVENTIONAL_PAIRS
+    shards = [s for pair in pairs for s in _by_stem(files, pair).values() if len(s) == 2]
+    sources, targets = ({shard[side]: shard for shard in shards} for side in SIDES)
+    return [
+        sources.get(location, location) if isinstance(location, Path) else location
+        for location in locations
+        if not (isinstance(location, Path) and location in targets)
+    ]
 
 
 def reader(side: str, files: Sequence[Path], encoding: str) -> Reader:
@@ -115,8 +129,12 @@ def _text_name(file: Path) -> str:
     return file.stem if file.suffix in (".bin", ".idx") else plain_name(file)
 
 
-def _names_pair(name: str, pair: Pair) -> bool:
-    return any(f".{a}-{b}." in name for a, b in (pair, pair[::-1]))
+def _of_another_pair(shard: Shard, pair: Pair) -> bool:
+    """As train.de-fr.de is, for de and en."""
+    side, file = next(iter(shard.items()))
+    name, own = _text_name(file), re.escape(pair[SIDES.index(side)])
+    ours = len(shard) == 2 or any(f".{a}-{b}." in name for a, b in (pair, pair[::-1]))
+    return not ours and bool(re.fullmatch(rf".*\.(?:{own}-.+|.+-{own})\.{own}", name))
 
 
 def _by_stem(files: Sequence[Path], pair: Pair) -> dict[str, Shard]:
@@ -127,13 +145,14 @@ def _by_stem(files: Sequence[Path], pair: Pair) -> dict[str, Shard]:
     for file in files:
         name, binary = _text_name(file), file.suffix in (".bin", ".idx")
         sides = [(len(end), side) for side, end in endings.items() if name.endswith(end)]
-        if not sides or (EITHER_SIDE.fullmatch(name) and not _names_pair(name, pair)):
+        if not sides:
             continue
         length, side = max(sides)
         stem = str(file.with_name(name[:-length] + ".bin" * binary))
         file = file.with_suffix(".bin") if binary else file
         if (other := shards.setdefault(stem, {}).setdefault(side, file)) != file:
             raise DataError(f"{other} and {file} are two candidates for one split. Keep one.")
+    shards = {stem: shard for stem, shard in shards.items() if not _of_another_pair(shard, pair)}
     # Where a folder holds both directions, the one asked for wins.
     forward = {stem: shard for stem, shard in shards.items() if f".{target}-{source}" not in stem}
     return forward if any(f".{source}-{target}" in stem for stem in shards) else shards

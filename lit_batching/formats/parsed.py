@@ -42,6 +42,11 @@ class ParsedLines(Reader):
                     cells = self.parse(line)
                 except ValueError as error:
                     raise DataError(f"{file}, line {number}: {error}") from error
+                if len(cells) != len(columns):
+                    raise DataError(
+                        f"{file}, line {number}: `parse` gave {len(cells)} cells. Make it give "
+                        f"one for each of {', '.join(self.names)}."
+                    )
                 for column, cell in zip(columns, cells, strict=True):
                     column.append(cell)
             yield Block([pa.array(column) for column in columns], block.lines)

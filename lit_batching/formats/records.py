@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
@@ -26,9 +26,13 @@ Keys = tuple[str | int, ...]
 Record = tuple[int, Any]  # with its line
 
 
-def json_blocks(file: Path, columns: Sequence[Column], encoding: str) -> Iterator[Block]:
+def json_blocks(
+    file: Path, columns: Sequence[Column], encoding: str, sparse: Collection[Column] = ()
+) -> Iterator[Block]:
+    """A record may lack the `sparse` columns, which are then null."""
     if _is_array(file, encoding):
-        yield from (_from_records(part, columns, file) for part in _array_records(file, encoding))
+        for part in _array_records(file, encoding):
+            yield _from_records(part, columns, file, sparse)
         return
     for block in Lines((file,), ("line",), encoding).blocks(file):
         filled = np.asarray(pc.binary_length(pc.ascii_ltrim_whitespace(block.columns[0]))) > 0
@@ -36,7 +40,7 @@ def json_blocks(file: Path, columns: Sequence[Column], encoding: str) -> Iterato
             texts, lines = block.columns[0].filter(filled), np.asarray(block.lines)[filled]
             fast = _by_arrow(texts, columns, file, int(lines[0]))
             records = _line_records(zip(map(int, lines), texts, strict=True), file)
-            yield Block(fast, lines) if fast else _from_records(list(records), columns, file)
+            yield Block(fast, lines) if fast else _from_records([*records], columns, file, sparse)
 
 
 def _stretches(file: Path, encoding: str) -> Iterator[str]:
@@ -53,7 +57,10 @@ def _is_array(file: Path, encoding: str) -> bool:
 def _by_arrow(texts: pa.Array, columns: Sequence[Column], file: Path, line: int) -> list[pa.Array]:
     """The columns, if every record is shaped like the first. Eight times as fast as `json`."""
     [(_, first)] = _line_records([(line, texts[0])], file)
-    found = [_find(first, column, file, line) for column in columns]
+    try:
+        found = [_find(first, column, file, line) for column in columns]
+    except MissingColumn:
+        return []
     if any(isinstance(key, int) for keys, _ in found for key in keys):
         return []
     wanted: dict[Any, Any] = {}
@@ -126,10 +133,13 @@ def _invalid(file: Path, line: int, error: Exception) -> DataError:
     )
 
 
-def _from_records(records: list[Record], columns: Sequence[Column], file: Path) -> Block:
+def _from_records(
+    records: list[Record], columns: Sequence[Column], file: Path, sparse: Collection[Column]
+) -> Block:
     arrays = []
     for column in columns:
-        values = [_find(record, column, file, line)[1] for line, record in records]
+        find = _find_or_null if column in sparse else _find
+        values = [find(record, column, file, line)[1] for line, record in records]
         try:
             arrays.append(_array(values))
         except (pa.ArrowException, OverflowError, UnicodeError, RecursionError) as error:
@@ -156,6 +166,12 @@ def _first_odd(values: list[Any]) -> int:
         except (pa.ArrowException, OverflowError, UnicodeError, RecursionError):
             bad = middle
     return good
+
+
+def _find_or_null(record: Any, column: Column, file: Path, line: int) -> tuple[Keys, Any]:
+    with suppress(MissingColumn):
+        return _find(record, column, file, line)
+    return (), None
 
 
 def _find(record: Any, column: Column, file: Path, line: int) -> tuple[Keys, Any]:

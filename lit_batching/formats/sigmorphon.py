@@ -22,11 +22,14 @@ CELLS = ("lemma", "form", "tags")
 LAYOUTS = {2: "lemma and tags", 3: "lemma, form and tags"}
 KINDS = {".trn": "train", ".dev": "val", ".tst": "test"}
 GOLD = "GOLD-TEST"
+LIKE_TAGS = r"^[A-Z][A-Z0-9.+(),]+$|^[A-Za-z0-9.]+;[A-Za-z0-9]"
 
 
 @dataclass(frozen=True)
 class Inflections(Reader):
     """Reads `COLUMNS`. The source is the lemma, a tab and the tags; the target is the form."""
+
+    BY_SHARD = ("files", "languages")
 
     encoding: str = "utf-8"
     needs_forms: bool = False
@@ -52,6 +55,8 @@ class Inflections(Reader):
                     "elsewhere. Only test and prediction files may leave out all forms. "
                     "For another layout, number the columns with `columns`."
                 )
+            if width == 3 and len(lines):
+                _check_order(cells[:1000], f"{file}, line {lines[0]}")
             if self.keeps_blank_lines:
                 row = pa.array(filled.cumsum() - 1, mask=~filled)
                 yield Block(self._columns(file, *_cells(cells.take(row), width)), block.lines)
@@ -108,6 +113,18 @@ def _cells(rows: pa.Array, width: int) -> list[pa.Array]:
     lemma, tags = (pc.list_element(rows, i).fill_null("") for i in (0, max(width - 1, 0)))
     form = pc.list_element(rows, 1).fill_null("") if width == 3 else pa.repeat("", len(rows))
     return [lemma, form, tags]
+
+
+def _check_order(rows: pa.Array, where: str) -> None:
+    """From 2023, the shared task has the tags before the form."""
+    lemmas, forms, tags = (
+        pc.match_substring_regex(column, LIKE_TAGS).true_count for column in _cells(rows, 3)
+    )
+    if forms > max(lemmas, tags, len(rows) // 2):
+        raise DataError(
+            f"{where}: the second column holds tags, where the form is due. "
+            "Set columns={lemma: 0, tags: 1, form: 2}."
+        )
 
 
 def language_of(file: Path) -> str:

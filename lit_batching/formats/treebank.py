@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lit_batching.ahead import map_ahead
-from lit_batching.arrays import Array, Ints, offsets_of
+from lit_batching.arrays import Array, Bools, Ints, offsets_of
 from lit_batching.errors import DataError
 from lit_batching.formats.brackets import Parse, parse
 from lit_batching.formats.files import MAX_LINE_CHARACTERS, utf8_blocks
 from lit_batching.formats.pruning import Pruning, parent_k_labels
 from lit_batching.formats.reader import Block, Reader
-from lit_batching.formats.strings import to_bytes
+from lit_batching.formats.strings import is_filled, to_bytes
 
 COLUMNS = ("words", "target", "brackets", "depths", "has_word", "faults", "capped")
 """`target` has the labels and `brackets` the raw text. The last two have one number a tree."""
@@ -51,6 +51,9 @@ class Treebank(Reader):
         for columns, lines, count in chain([read(first)], later):
             yield Block(columns, lines + line)
             line += count
+
+    def filled(self, block: Block) -> Bools:
+        return is_filled(block.columns[COLUMNS.index("brackets")])
 
     def _columns(self, parsed: Parse) -> list[pa.Array]:
         forest, capped = self.pruning(parsed.forest)

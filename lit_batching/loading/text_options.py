@@ -1,9 +1,9 @@
 """The arguments of the DataModules that read text files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from lit_batching.errors import DataError, check_choice, check_whole
 from lit_batching.formats.layout import PathLike
@@ -15,25 +15,41 @@ from lit_batching.text.vocab import SPELLINGS, Vocab
 
 Location = PathLike | Mapping[str, PathLike]
 """What a task is given: local files."""
-AnyLocation: TypeAlias = Location | InMemory
+# Lists and mappings come first, or LightningCLI would take their spelling for a path.
+Files: TypeAlias = Sequence[PathLike] | PathLike
+AnyLocation: TypeAlias = (
+    Sequence[Mapping[str, PathLike] | PathLike | InMemory]
+    | Mapping[str, Files]
+    | PathLike
+    | InMemory
+)
+
+
+def is_several(value: object) -> TypeGuard[Sequence[Any]]:
+    """A list, be it a tuple or Hydra's."""
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class TextOptions(BatchingOptions):
-    path: PathLike | InMemory | None = field(default=None, compare=False)
-    """A folder or zip in the task's usual layout, a `DatasetDict`, or one unsplit corpus."""
+    path: Files | InMemory | None = field(default=None, compare=False)
+    """A folder or archive in the task's layout, a `DatasetDict`, an unsplit corpus, or a list."""
     train: AnyLocation | None = field(default=None, compare=False)
-    """A file, glob, prefix, table or `{source: FILE, target: FILE}`. So are the next three."""
+    """
+    A file, folder, glob, prefix, table or `{source: FILE, target: FILE}`, or a list of them.
+    So are the next three.
+    """
     val: AnyLocation | None = field(default=None, compare=False)
     test: AnyLocation | None = field(default=None, compare=False)
     predict: AnyLocation | None = field(default=None, compare=False)
     """The test split by default."""
     source: str | None = None
-    """A language suffix, or a column's name or number. So is `target`."""
-    target: str | None = None
-    val_size: float | None = None
+    """A language suffix, or a column's name or number."""
+    target: str | Sequence[str] | None = None
+    """As `source`; or a list of columns, each of which holds a reference."""
+    val_size: int | float | None = None
     """Examples, or if below 1 the share, to carve from training data. So is `test_size`."""
-    test_size: float | None = None
+    test_size: int | float | None = None
     split_seed: int = 0
     encoding: str = field(default="utf-8", compare=False)
     delimiter: str | None = None
@@ -71,9 +87,13 @@ class TextOptions(BatchingOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         # Column numbers become text, so that column 0 is never mistaken for no column.
-        self.source, self.target = (
-            None if c is None else str(c) for c in (self.source, self.target)
-        )
+        if is_several(self.source) or (is_several(self.target) and not self.target):
+            raise DataError("`source` is one suffix or column, and `target` is one or more.")
+        self.source = None if self.source is None else str(self.source)
+        if self.target is not None:
+            given = self.target if is_several(self.target) else [self.target]
+            names = list(dict.fromkeys(map(str, given)))
+            self.target = names if len(names) > 1 else names[0]
         self.delimiter = "\t" if self.delimiter in ("\\t", "tab") else self.delimiter
         if self.delimiter is not None and not re.fullmatch(r"[\t !#-~]", str(self.delimiter)):
             raise DataError(f"delimiter must be one ASCII character, not {self.delimiter!r}.")
@@ -97,6 +117,22 @@ class TextOptions(BatchingOptions):
             raise DataError(
                 f"encoding={self.encoding!r} is unknown. Use one such as utf-8."
             ) from None
+
+    @property
+    def several_targets(self) -> bool:
+        return is_several(self.target)
+
+    @property
+    def one_target(self) -> str | None:
+        """`target`, for data that is no table."""
+        if self.target is None or isinstance(self.target, str):
+            return self.target
+        raise self.no_table()
+
+    def no_table(self) -> DataError:
+        return DataError(
+            f"target={self.target} lists columns, but this is no table. Give one name."
+        )
 
     @property
     def carved(self) -> dict[str, float]:

@@ -15,7 +15,7 @@ from lit_batching.store.entry import MANIFEST, Blocks, Entry, read_entry, seal, 
 from lit_batching.store.hashes import digest as digest
 from lit_batching.store.hashes import file_hashes
 
-LAYOUT = 2  # part of every key: raise it when the same recipe would build other arrays
+LAYOUT = 3  # part of every key: raise it when the same recipe would build other arrays
 ANY_KEY = "[0-9a-f]" * 32
 
 Build = Callable[[Path], Blocks]

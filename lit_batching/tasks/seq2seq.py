@@ -12,7 +12,8 @@ from lit_batching.formats.databin import DataBin
 from lit_batching.formats.files import plain_name, plain_suffix
 from lit_batching.formats.layout import expand, find_split, one_candidate, split_files
 from lit_batching.formats.reader import Reader
-from lit_batching.formats.tables import Table, is_table
+from lit_batching.formats.references import References
+from lit_batching.formats.tables import Table, are_tables, is_table
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.reading.corpus import Corpus
@@ -28,6 +29,7 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
     """Reads line-aligned text, plain or compressed, tables, and fairseq's data-bin."""
 
     CHECKPOINTED = ("decoder_start", "source_end", "source_prefix", "copy", "position_offset")
+    TAKES_REFERENCES = True
 
     copy: bool = False
     """Whether batches carry extended ids, so that a model can copy unknown source words."""
@@ -69,14 +71,21 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
 
     def at(self, location: Location, split: str) -> list[Reader]:
         files = [] if isinstance(location, Mapping) else expand(location)
-        if files and all(map(self._is_table, files)) and not self._are_sources(files, split):
+        if are_tables(files, self._is_table) and not self._are_sources(files, split):
             return self._table(files, split)
         return self._readers(parallel.at(location, self._languages), split)
+
+    def texts(self, split: str, column: str, index: Any) -> list[Any]:
+        """A split with several of `target`'s columns has a list of references for each row."""
+        several = any("references" in reader.names for reader in self.required(split).readers)
+        return super().texts(
+            split, "references" if several and column == "target" else column, index
+        )
 
     def vocab_beside_data(self, name: str) -> Path | None:
         """fairseq's `dict.<language>.txt`. Beside raw text, options for building one win."""
         corpus = next((found for split in SPLITS if (found := self.input(split)) is not None), None)
-        if corpus is None or isinstance(corpus.readers[0], Table):
+        if corpus is None or isinstance(corpus.readers[0], Table | References):
             return None
         reader = next((r for r in corpus.readers if name in r.names), corpus.readers[0])
         language = getattr(self, name)
@@ -117,26 +126,43 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
     def _table(self, files: list[Path], split: str) -> list[Reader]:
         columns = {"source": self.source or "source", "target": self.target or "target"}
         optional = () if split in ("train", "val") else ("target",)
-        return self.table(files, columns, optional, join_lists=True)
+        return list(map(self._with_references, self.table(files, columns, optional, True)))
+
+    def _with_references(self, table: Reader) -> Reader:
+        """The model learns from a row's first target, and is scored against all."""
+        assert isinstance(table, Table)
+        if not isinstance(targets := table.columns[-1], tuple):
+            return table
+        if len(targets) > 1:
+            return References.of(table)
+        return replace(table, columns=(*table.columns[:-1], *targets))
 
     def _languages(self, files: list[Path]) -> parallel.Pair:
-        self.source, self.target = pair = parallel.language_pair(files, self.source, self.target)
+        pair = parallel.language_pair(files, self.source, self.one_target)
+        self.source, self.target = pair
         return pair
 
     def _readers(self, sides: parallel.Sides, split: str) -> list[Reader]:
+        if "target" in sides and self.several_targets:
+            raise self.no_table()
         if sides and "target" not in sides and split in ("train", "val"):
             raise DataError(
                 f"{sides['source'][0]} has no target file, which the {split} split needs. Check "
                 "`source` and `target`, and give a prefix or {source: FILE, target: FILE}."
             )
+        if sides and "target" not in sides and split == "test":
+            self.warn_unscored(f"{sides['source'][0]} has no target file")
         readers = [parallel.reader(side, files, self.encoding) for side, files in sides.items()]
-        if (
-            readers
-            and isinstance(readers[0], DataBin)
-            and (self.source_prefix or self.tokenizer == "characters")
-        ):
+        for_text = {
+            "source_prefix": self.source_prefix,
+            "tokenizer=characters": self.tokenizer == "characters",
+            "lowercase": self.lowercase,
+            "normalize": self.normalize,
+        }
+        asked = [option for option, value in for_text.items() if value]
+        if asked and readers and isinstance(readers[0], DataBin):
             raise DataError(
-                f"{readers[0].files[0]} is tokenised already, so neither source_prefix nor "
-                "tokenizer=characters can apply. Leave them out, or give the text."
+                f"{readers[0].files[0]} is tokenised already, so {' and '.join(asked)} cannot "
+                "apply. Leave that out, or give the text."
             )
         return readers

@@ -125,9 +125,9 @@ def test_json_gives_back_what_the_standard_library_wrote(folder, rows, layout, b
     assert lines == ([1] * len(rows) if layout is None else step)
 
 
-def test_quotes_in_tsv_are_text_unless_quoting_is_on(tmp_path):
+def test_quotes_in_tsv_are_text_or_quoting_as_asked(tmp_path):
     path = saved(tmp_path, "a.tsv", 'source\ttarget\n"Go\tlone\rCR\non."\t"a ""b"""\n')
-    assert read(path)[0] == [('"Go', "lone\rCR"), ('on."', '"a ""b"""')]
+    assert read(path, quoting=False)[0] == [('"Go', "lone\rCR"), ('on."', '"a ""b"""')]
     assert read(path, quoting=True)[0] == [("Go\tlone\rCR\non.", 'a "b"')]
 
 

@@ -12,6 +12,7 @@ import pyarrow.parquet
 import pytest
 
 from lit_batching import Cache, DataError, Seq2SeqDataModule
+from lit_batching.loading.reading import servers
 from tests.support import random_pairs, web_server, write_lines, write_pairs
 
 PAIRS = random_pairs(40)
@@ -167,7 +168,8 @@ def http(corpus):
     ],
     ids=lambda location: str(location("")),
 )
-def test_a_url_is_fetched_once(request, protocol, location):
+def test_a_url_is_fetched_once(request, monkeypatch, protocol, location):
+    monkeypatch.setattr(servers, "PAUSES", ())
     url, take_away = request.getfixturevalue(protocol)
     assert served(**location(url), **LANGUAGES) == PAIRS
     take_away()

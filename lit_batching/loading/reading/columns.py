@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lit_batching.ahead import map_ahead
 from lit_batching.arrays import Array, Ints, offsets_of, span_sums
@@ -13,6 +15,7 @@ from lit_batching.errors import DataError
 from lit_batching.formats.cells import is_list
 from lit_batching.formats.databin import DataBin
 from lit_batching.formats.dictionary import MAX_WORDS
+from lit_batching.formats.files import MAX_LINE_CHARACTERS
 from lit_batching.formats.reader import Block, Reader
 from lit_batching.formats.strings import from_bytes, to_bytes
 from lit_batching.loading.reading.tokens import Tokens
@@ -67,11 +70,40 @@ def load_text(reader: Reader, name: str, cache: Cache) -> pa.Array:
     return text
 
 
+def filled_rows(reader: Reader, cache: Cache) -> Ints:
+    """How many rows each file has before its closing blank lines."""
+
+    def build() -> Blocks:
+        for file in reader.files:
+            filled = np.concatenate([reader.filled(block) for block in reader.blocks(file)])
+            yield {"rows": np.array([len(np.trim_zeros(filled, "b"))])}
+
+    return cache.entry(("filled", reader), reader.inputs, build).arrays["rows"]
+
+
+def _check(block: Block, reader: Reader, file: Path) -> None:
+    sizes = [len(column) for column in block.columns]
+    if sizes != [len(block.lines)] * len(reader.names):
+        raise DataError(
+            f"{file}: {type(reader).__name__} gave columns of {', '.join(map(str, sizes))} cells "
+            f"for {len(block.lines)} rows. Give each row a cell in {', '.join(reader.names)}."
+        )
+    for column in block.columns:
+        if column.get_total_buffer_size() > MAX_LINE_CHARACTERS and column.type == pa.string():
+            over = np.flatnonzero(pc.utf8_length(column).to_numpy() > MAX_LINE_CHARACTERS)
+            if len(over):
+                raise DataError(
+                    f"{file}, line {block.lines[over[0]]}: a cell of over "
+                    f"{MAX_LINE_CHARACTERS:,} characters. Cut it into several rows."
+                )
+
+
 def _numbered_blocks(reader: Reader) -> Iterator[tuple[int, Block]]:
     """The blocks that have rows, with their shards' numbers; or else one empty block."""
     lists = None
     for number, file in enumerate(reader.files):
         for block in reader.blocks(file):
+            _check(block, reader, file)
             if not len(block.lines):
                 continue
             found = [is_list(column) for column in block.columns]

@@ -13,7 +13,7 @@ from lit_batching.errors import DataError
 from lit_batching.formats.cells import is_list
 from lit_batching.formats.databin import DataBin
 from lit_batching.formats.reader import Reader
-from lit_batching.loading.reading.columns import Columns, load_columns, load_text
+from lit_batching.loading.reading.columns import Columns, filled_rows, load_columns, load_text
 from lit_batching.loading.reading.tokens import Tokens
 from lit_batching.store.cache import Cache, digest
 from lit_batching.store.entry import Blocks, Entry
@@ -43,7 +43,7 @@ class Corpus:
         self.cache, self.tokenizers = cache, tokenizers
         self._texts: dict[str, pa.Array] = {}
         loaded = [load_columns(reader, tokenizers, cache) for reader in readers]
-        self._file_rows = _shared_rows(readers, loaded)
+        self._file_rows = _shared_rows(readers, loaded, cache)
         self._rows = [self._aligned(columns) for columns in loaded]
         for columns, rows in zip(loaded, self._rows, strict=True):
             self.tokens |= {name: column.select(rows) for name, column in columns.tokens.items()}
@@ -97,17 +97,15 @@ class Corpus:
         return ranges(offsets_of(columns.file_rows)[:-1], self._file_rows)
 
 
-def _shared_rows(readers: Sequence[Reader], loaded: Sequence[Columns]) -> Ints:
+def _shared_rows(readers: Sequence[Reader], loaded: Sequence[Columns], cache: Cache) -> Ints:
     """The rows of each shard. Blank lines past another side's end are no examples."""
     if len({len(reader.files) for reader in readers}) > 1:
         counts = " and ".join(f"{len(r.files)} like {r.files[0]}" for r in readers)
         raise DataError(f"Aligned sides need as many shards each, not {counts}.")
     rows = np.array([columns.file_rows for columns in loaded])
     shared: Ints = rows.min(axis=0)
-    for side, file in np.argwhere(rows > shared).tolist():
-        first = rows[side, :file].sum()
-        extra = slice(first + shared[file], first + rows[side, file])
-        if any(tokens.rows.lengths[extra].any() for tokens in loaded[side].tokens.values()):
+    for side in np.flatnonzero((rows > shared).any(axis=1)).tolist():
+        for file in np.flatnonzero(filled_rows(readers[side], cache) > shared).tolist():
             longer, shorter = (
                 readers[side].files[file],
                 readers[int(rows[:, file].argmin())].files[file],

@@ -1,10 +1,8 @@
-"""URLs, zips and in-memory tables, turned into local files once, so that tasks see only paths."""
+"""URLs, archives and in-memory tables, turned into local files once, so tasks see only paths."""
 
-import errno
+import io
 import os
 import re
-import shutil
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias, TypeGuard, runtime_checkable
@@ -13,13 +11,16 @@ import pyarrow as pa
 import xxhash
 
 from lit_batching.errors import DataError
-from lit_batching.formats.layout import PathLike, inside, names_split
+from lit_batching.formats.archives import ARCHIVE, unpack
+from lit_batching.formats.layout import PathLike, names_split
+from lit_batching.formats.views import has_views, without_views
 from lit_batching.loading.reading.remote import Remote
+from lit_batching.loading.reading.servers import split_query
 from lit_batching.store.cache import Cache
 
 URL = re.compile(r"(\w+::)*[A-Za-z][\w+.-]+://")
-IN_ZIP = re.compile(r"(.*?\.zip)(?:/(.*))?", re.IGNORECASE)
-CHAINED_ZIP = re.compile(r"zip://(.*?)::(.+)")
+IN_ARCHIVE = re.compile(rf"((?:\w+://[^/]*/)?+.*?{ARCHIVE})(?:/(.*))?", re.IGNORECASE)
+CHAINED = re.compile(r"(zip|tar)://(.*?)::(.+)")
 BATCH_ROWS = 1 << 13
 
 
@@ -43,10 +44,12 @@ def localize(
             f"{type(location).__name__}. For a DataFrame, give pyarrow.table(frame)."
         )
     text = os.fspath(location)
-    if chained := CHAINED_ZIP.fullmatch(text):
-        return _in_zip(_local(chained[2], cache, ()), chained[1], cache)
-    if (match := IN_ZIP.fullmatch(text)) and (zipped := _local(match[1], cache, ())).is_file():
-        return _in_zip(zipped, match[2] or "", cache)
+    if chained := CHAINED.fullmatch(text):
+        return _in_archive(_local(chained[3], cache, ()), chained[2], chained[1] == "zip", cache)
+    address, query = split_query(text) if URL.match(text) else (text, "")
+    match = IN_ARCHIVE.fullmatch(address)
+    if match and (archive := _local(match[1] + query, cache, ())).is_file():
+        return _in_archive(archive, match[2] or "", archive.suffix.lower() == ".zip", cache)
     return _local(text, cache, suffixes)
 
 
@@ -60,52 +63,51 @@ def _local(location: str, cache: Cache, suffixes: Sequence[str | None]) -> Path:
     return Path(location).expanduser()
 
 
-def _in_zip(archive: Path, member: str, cache: Cache) -> Path:
-    """A member; or with none, the zip's content less the folders that only wrap it."""
+def _in_archive(archive: Path, member: str, is_zip: bool, cache: Cache) -> Path:
+    """A member; or with none, the archive's content less the folders that only wrap it."""
 
-    def unpack(folder: Path) -> None:
-        try:
-            with zipfile.ZipFile(archive) as zipped:
-                for item in zipped.infolist():
-                    if not item.is_dir() and not re.search(r"__MACOSX/|\.DS_Store", item.filename):
-                        target = inside(folder / archive.name, item.filename, archive)
-                        with zipped.open(item) as source, target.open("wb") as copy:
-                            shutil.copyfileobj(source, copy)
-        except Exception as error:  # a damaged zip can raise nearly anything, or seek before byte 0
-            disk_failed = isinstance(error, OSError) and error.errno not in (errno.EINVAL, None)
-            if disk_failed or isinstance(error, DataError):
-                raise
-            raise DataError(f"{archive} cannot be unpacked ({error}). Copy it again.") from error
+    def fill(folder: Path) -> None:
+        unpack(archive, folder / archive.name, is_zip)
 
     if not archive.is_file():
-        raise DataError(f"There is no zip at {archive}. Check the path.")
-    path = cache.files(("zip", archive.name), [archive], unpack) / archive.name / member
+        raise DataError(f"There is no archive at {archive}. Check the path.")
+    path = cache.files(("archive", archive.name), [archive], fill) / archive.name / member
     while not member and path.is_dir() and len(entries := list(path.iterdir())) == 1:
-        if entries[0].is_file() and names_split(entries[0].name, "val", "test"):
+        name = entries[0].name
+        if names_split(name, "val", "test") and (entries[0].is_file() or name.isalpha()):
             break
         path = entries[0]
     return path
 
 
-def _spilled(table: InMemory, cache: Cache) -> Path:
-    """An Arrow file, found again by the table's content."""
-    content = xxhash.xxh3_128()
-    for batch in _batches(table):
-        content.update(batch.schema.remove_metadata().serialize())
-        content.update(batch.serialize())
-        for column in batch.columns:
-            if pa.types.is_dictionary(column.type):  # `serialize` writes only the indices
-                content.update(pa.record_batch({"": column.dictionary}).serialize())
+class _Hashing(io.RawIOBase):
+    """A file that keeps only the hash of what is written to it."""
 
-    def write(folder: Path) -> None:
+    def __init__(self) -> None:
+        self.hash = xxhash.xxh3_128()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self.hash.update(data)
+        return len(data)
+
+
+def _spilled(table: InMemory, cache: Cache) -> Path:
+    """An Arrow file, found again by the hash of all that it would hold."""
+
+    def write(sink: object) -> None:
         batches = _batches(table)
         first = next(batches, pa.record_batch({}))
-        with pa.ipc.new_stream(str(folder / "in-memory.arrow"), first.schema) as writer:
+        with pa.ipc.new_stream(sink, first.schema) as writer:
             writer.write_batch(first)
             for batch in batches:
                 writer.write_batch(batch)
 
-    return cache.files(("table", content.hexdigest()), [], write) / "in-memory.arrow"
+    write(pa.PythonFile(content := _Hashing(), "w"))
+    name, recipe = "in-memory.arrow", ("table", content.hash.hexdigest())
+    return cache.files(recipe, [], lambda folder: write(str(folder / name))) / name
 
 
 def _batches(table: InMemory) -> Iterator[pa.RecordBatch]:
@@ -114,5 +116,9 @@ def _batches(table: InMemory) -> Iterator[pa.RecordBatch]:
     # Iterating, unlike `.data`, respects a Dataset's `select`, `shuffle` and `filter`.
     parts = [table] if isinstance(table, pa.Table) else table.with_format("arrow").iter(BATCH_ROWS)
     for part in parts:
+        for i, column in enumerate(part.schema):
+            if has_views(column.type) and len(part):
+                plain = pa.chunked_array(map(without_views, part[i].chunks))
+                part = part.set_column(i, column.name, plain)
         for start in range(0, len(part), BATCH_ROWS):
             yield from part.slice(start, BATCH_ROWS).combine_chunks().to_batches()

@@ -13,7 +13,7 @@ from lit_batching.formats.files import plain_suffix
 from lit_batching.formats.layout import existing, find_split
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.sigmorphon import CELLS, COLUMNS, KINDS, Folder, language_of
-from lit_batching.formats.tables import is_table
+from lit_batching.formats.tables import Table, are_tables, is_table
 from lit_batching.loading.examples import Examples, Limits
 from lit_batching.loading.options import value_for
 from lit_batching.loading.reading.corpus import Corpus
@@ -74,14 +74,15 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
 
     def read(self, split: str) -> Corpus | None:
         """Prediction answers the `.tst` file, though scoring reads the gold one."""
-        if split == "predict" and self.test is None and not self.test_size and self._folder:
+        in_folder = split == "predict" and self.test is None and not self.test_size
+        if in_folder and self._folder and Folder(self._folder).languages:
             return self._corpus(split)
         return super().read(split)
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
         found = Folder(folder)
         if not found.languages:
-            tables = find_split(folder, "test" if split == "predict" else split, is_table)
+            tables = find_split(folder, split, is_table)
             return [self._reader(tables, split)] if tables else []
         languages = self._languages()
         for language in languages:
@@ -146,14 +147,16 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         needs_forms, tags = split in ("train", "val"), self._language_tags(files)
         options = tuple(files), COLUMNS, self.encoding, needs_forms, keeps_blank_lines, tags
         reader = sigmorphon.Inflections(*options)
-        if self._is_table(files[0]):
+        table = None
+        if are_tables(files, self._is_table):
             columns = {name: name for name in CELLS} | dict(self.columns or {})
             [table] = self.table(files, columns, optional=() if needs_forms else ["form"])
             reader = sigmorphon.InflectionTable(*options, table=table)
         if needs_forms or not (bare := [f for f in files if not reader.has_forms(f)]):
             return reader
-        if len(bare) < len(files):
-            log.warning("%s: %s has no forms, so the split is not scored", split, bare[0])
+        if split == "test":
+            lacking = table.lacking if isinstance(table, Table) else {}
+            self.warn_unscored(lacking.get("form", f"{bare[0]} has no forms"))
         return replace(reader, names=COLUMNS[:-1])
 
     def _is_table(self, file: Path) -> bool:

@@ -14,7 +14,7 @@ from lit_batching.formats.layout import SPLIT_WORDS, PathLike, find_split, one_c
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.summaries import Summaries
-from lit_batching.formats.tables import is_table
+from lit_batching.formats.tables import are_tables, is_table
 from lit_batching.loading.examples import B_co
 from lit_batching.loading.options import SPLITS
 from lit_batching.loading.reading.corpus import Corpus
@@ -37,6 +37,7 @@ class SummarisationDataModule(TextDataModule[B_co]):
     """Reads numbered JSON documents, `.story` files, tables and line-aligned text."""
 
     DEFAULT_OVERLONG = dict.fromkeys(SPLITS, "truncate")
+    TAKES_REFERENCES = True
 
     target_list: str | None = None
     """What a target list holds: the `sentences` of one summary, or alternative `references`."""
@@ -50,6 +51,8 @@ class SummarisationDataModule(TextDataModule[B_co]):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("target_list", self.target_list, (None, "sentences", "references"))
+        if self.several_targets and self.target_list == "sentences":
+            raise DataError("Several `target` columns are references. Remove target_list.")
         check_choice("label_format", self.label_format, ("indices", "flags"))
         self.labels = None if self.labels is None else str(self.labels)
         defaults, asked = self.default_limits(), self.max_length
@@ -66,12 +69,18 @@ class SummarisationDataModule(TextDataModule[B_co]):
         """Whether examples are made of sentences, and so need labels."""
         return True
 
+    def read(self, split: str) -> Corpus | None:
+        corpus = super().read(split)
+        if split == "test" and corpus is not None and not has_summaries(corpus):
+            self.warn_unscored(f"{corpus.readers[0].inputs[0]} comes with no summaries")
+        return corpus
+
     def documents(self, split: str) -> Documents:
         """A split's labels, raw sentences and references."""
         return self.documents_of(self.required(split))
 
     def documents_of(self, corpus: Corpus) -> Documents:
-        options = self.language, self.label_format, self.target_list == "references"
+        options = self.language, self.label_format, self._target_list == "references"
         return Documents(corpus, corpus.cache, self.text_tokenizer, *options)
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
@@ -89,9 +98,13 @@ class SummarisationDataModule(TextDataModule[B_co]):
 
     def at(self, location: Location, split: str) -> list[Reader]:
         files = [] if isinstance(location, Mapping) else articles.at(location)
-        if files and (is_table(files[0]) or is_story(files[0]) or is_number(self.source)):
+        if files and (is_number(self.source) or is_story(files[0]) or are_tables(files)):
             return self._summaries(self._files(files, split), split)
         return self._summaries(self._lines(parallel.at(location, self._pair)), split)
+
+    @property
+    def _target_list(self) -> str | None:
+        return "references" if self.several_targets else self.target_list
 
     def _files(self, files: list[Path], split: str) -> list[Reader]:
         folder, names = (files[0].parent,), ("source", "target", "labels")
@@ -99,17 +112,23 @@ class SummarisationDataModule(TextDataModule[B_co]):
             return [Stories(folder, names[:2], tuple(files), self.encoding)]
         needed = self._needed(split)
         if all(map(is_numbered, files)):
-            keys = self.source or "article", self.target or "abstract", self.labels or "extracted"
+            abstract = self.one_target or "abstract"
+            keys = self.source or "article", abstract, self.labels or "extracted"
             required = tuple(keys[names.index(name)] for name in needed)
             return [NumberedJson(folder, names, tuple(files), self.encoding, keys, required)]
+        if any(map(is_story, files)):
+            other = next(file for file in files if not is_story(file))
+            raise DataError(f"{other} is among .story files. Name files of one kind.")
         columns = {"source": self.source or "source", "target": self.target or "target"}
         columns |= {"labels": self.labels} if self.labels else {}
         return self.table(files, columns, optional=set(columns) - set(needed))
 
     def _pair(self, files: list[Path]) -> parallel.Pair:
-        return parallel.language_pair(files, self.source, self.target)
+        return parallel.language_pair(files, self.source, self.one_target)
 
     def _lines(self, sides: parallel.Sides) -> list[Reader]:
+        if "target" in sides and self.several_targets:
+            raise self.no_table()
         return [Lines(tuple(files), (side,), self.encoding) for side, files in sides.items()]
 
     def _needed(self, split: str) -> list[str]:
@@ -128,7 +147,7 @@ class SummarisationDataModule(TextDataModule[B_co]):
                 reader.files,
                 reader.names + ("target",) * ("target" not in given),
                 reader,
-                self.target_list or ("sentences" if isinstance(reader, Articles) else None),
+                self._target_list or ("sentences" if isinstance(reader, Articles) else None),
                 self.language if self.by_sentence else None,
                 join=not self.by_sentence,
             )

@@ -66,7 +66,8 @@ class TextGenDataModule(TextGenOptions):
         return rows.references(served) or [[text] for text in rows.targets(served)]
 
     def texts(self, split: str, column: str, index: Any) -> list[Any]:
-        raw = f"{column}_text" if column in parallel.SIDES else column
+        listed = column == "target" and self.several_targets
+        raw = f"{column}_text" if column in parallel.SIDES and not listed else column
         return super().texts(split, raw, index)
 
     def tokenizers(self) -> dict[str, Tokenizer]:
@@ -93,7 +94,7 @@ class TextGenDataModule(TextGenOptions):
     def table(
         self,
         files: Sequence[Path],
-        columns: Mapping[str, Column],
+        columns: Mapping[str, Column | Sequence[Column]],
         optional: Collection[str] = (),
         join_lists: bool = False,
     ) -> list[Reader]:
@@ -131,8 +132,11 @@ class TextGenDataModule(TextGenOptions):
     def _rows(self, corpus: Corpus) -> Rows:
         if self.is_dialogue:
             return Replies(corpus, glue(self.item_separator), self.context_turns)
-        alternatives = self.target_format == "references" and "target" in corpus.tokens
+        alternatives = self.target_kind == "references" and "target" in corpus.tokens
         return (Alternatives if alternatives else Rows)(corpus, self._groups_references(corpus))
+
+    def _with_references(self, table: Reader) -> Reader:
+        return table  # each is an example in training
 
     def _groups_references(self, corpus: Corpus) -> bool:
         return self.group_references and corpus.split != "train"
@@ -157,7 +161,7 @@ class TextGenDataModule(TextGenOptions):
             names = tuple(self.attributes or ())
             sides["source"] = Structure(self.source_format, separator, self.quoted, names)
         if "target" in cells.names:
-            sides["target"] = Structure(self.target_format, separator, self.quoted)
+            sides["target"] = Structure(self.target_kind, separator, self.quoted)
         columns = tuple(name for side, its in sides.items() for name in its.names(side))
         return Structured(cells.files, columns, cells, tuple(sides.values()), max(fields, 1))
 

@@ -47,6 +47,13 @@ class TextGenOptions(Seq2SeqDataModule):
         check_choice("target_format", self.target_format, TARGET_FORMATS)
         if self.separator is not None and not (isinstance(self.separator, str) and self.separator):
             raise DataError(f"separator must be some text, not {self.separator!r}. Quote it.")
+        if self.several_targets and (
+            self.is_dialogue or self.target_format in ("text", "sentences")
+        ):
+            raise DataError(
+                "Several `target` columns are references, which neither a dialogue nor another "
+                "target_format has. Name one column."
+            )
         self._check_dialogue()
         if self.attributes is not None:
             self._check_attributes(self.attributes)
@@ -63,6 +70,11 @@ class TextGenOptions(Seq2SeqDataModule):
     @property
     def is_dialogue(self) -> bool:
         return self.source_format == "dialogue"
+
+    @property
+    def target_kind(self) -> str | None:
+        """A checkpoint's `target_format` gives way to a list of columns."""
+        return "references" if self.several_targets else self.target_format
 
     @property
     def item_separator(self) -> str:

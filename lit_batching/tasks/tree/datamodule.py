@@ -16,6 +16,7 @@ from lit_batching.formats.nmtlab import read_nmtlab
 from lit_batching.formats.parallel import Sides
 from lit_batching.formats.pruning import Pruning
 from lit_batching.formats.reader import Reader
+from lit_batching.formats.tables import are_tables
 from lit_batching.formats.tree_layout import TreeLayout
 from lit_batching.formats.treebank import COLUMNS, Treebank, TreeTable
 from lit_batching.loading.datamodule import log
@@ -70,15 +71,15 @@ class TreeDataModule(TextDataModule[TreeBatch]):
         return self.vocabs["source" if "source" in self.vocabs else "words"]
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
-        layout = TreeLayout(self.source, self.target)
+        layout = TreeLayout(self.source, self.one_target)
         if tables := find_split(folder, split, layout.is_table):
             return self._table(tables)
         return self._readers(layout.in_folder(folder, split), split)
 
     def at(self, location: Location, split: str) -> list[Reader]:
-        layout = TreeLayout(self.source, self.target)
+        layout = TreeLayout(self.source, self.one_target)
         files = [] if isinstance(location, Mapping) else expand(location)
-        if files and layout.is_table(files[0]):
+        if are_tables(files, layout.is_table):
             return self._table(files)
         return self._readers(layout.at(location), split)
 
