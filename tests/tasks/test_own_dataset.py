@@ -1,5 +1,6 @@
 """TokenBudgetDataModule and TokenBudgetSampler, beyond the contract."""
 
+import json
 import multiprocessing
 import pickle
 import random
@@ -14,7 +15,7 @@ from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import DataLoader
 
 from lit_batching import DataError, TokenBudgetDataModule, TokenBudgetSampler
-from tests.support import Probe, SaveEverywhere, flat, indices, trainer
+from tests.support import Probe, SaveEverywhere, flat, indices, python, trainer
 
 LENGTHS = np.random.default_rng(0).integers(1, 30, 90)
 ROWS = [{"ids": [3] * n, "labels": [4] * (n // 2), "n": n} for n in LENGTHS.tolist()]
@@ -237,3 +238,87 @@ def test_an_evaluation_sampler_loses_nothing():
     assert sorted(flat(sampler(max_tokens=20))) == np.flatnonzero(LENGTHS <= 20).tolist()
     with pytest.raises(DataError, match="as arrays"):
         TokenBudgetSampler(sizes="ids")
+
+
+MASKED = [[-100] * 8 + [5, 5], [-100] * 4, [5, -100, 5, 5]]
+
+
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        [{"labels": labels} for labels in MASKED],
+        [{"labels": torch.tensor(labels)} for labels in MASKED],
+        [{"labels": np.array(labels)} for labels in MASKED],
+        [{"labels": [[n, n] for n in labels]} for labels in MASKED],
+        [{"labels": torch.tensor([labels, labels]).T} for labels in MASKED],
+        datasets.Dataset.from_dict({"labels": MASKED[::-1]}).select([2, 1, 0]),
+        datasets.Dataset.from_dict({"labels": [[[n, n] for n in labels] for labels in MASKED]}),
+    ],
+    ids=["lists", "tensors", "arrays", "nested", "matrices", "arrow", "nested-arrow"],
+)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sizes": "labels"},
+        {"sizes": {"n": [1, 1, 1], "y": "labels"}, "loss_size": "y", "sizes_key": "masked"},
+        {"sizes": lambda row: {"n": 1, "labels": row["labels"]}, "loss_size": "labels"},
+    ],
+    ids=["only", "named", "function"],
+)
+def test_ignored_labels_are_no_loss_terms(dataset, options):
+    data = module(dataset, val=dataset, batch_size=1, **options)
+    for loader, terms in (data.train_dataloader(), {}), (data.val_dataloader(), {1: 0}):
+        assert {b.index.item(): b.num_tokens for b in loader} == {0: 2, 2: 3} | terms
+    assert data.split("train").losses()[0].startswith("1 dropped, no loss term")
+    assert max(sizes[0] for sizes in data.input("train").lengths.values()) == 10
+
+
+def test_a_size_that_holds_no_labels_counts_every_entry():
+    [batch] = module([{"audio": np.array([3, -100, 7], np.int16)}], "audio").train_dataloader()
+    assert batch.num_tokens == 3
+
+
+def test_an_epoch_that_began_with_examples_of_no_loss_ends_with_them():
+    sizes = ["ids", "labels"]
+    first = module(sizes=sizes, loss_size="examples").train_dataloader()  # as version 1 served
+    seen = flat(indices(islice(first, 3)))
+    loader = module(sizes=sizes, loss_size="labels").train_dataloader()
+    assert loader.split.count < len(ROWS)
+    loader.load_state_dict(first.state_dict())
+    assert sorted(seen + flat(indices(loader))) == list(range(len(ROWS)))
+
+
+class Plain(Probe):
+    def training_step(self, batch, batch_idx):
+        self.seen.append((self.current_epoch, batch))
+        return self.weight.sum()
+
+    def predict_step(self, batch):
+        return batch
+
+
+def test_a_trainer_sets_the_samplers_epoch_and_predicts_with_it(tmp_path):
+    def loader(**options):
+        return DataLoader(range(90), batch_sampler=sampler(**options), collate_fn=list)
+
+    trainer(max_epochs=2).fit(unbroken := Plain(), loader())
+    (runner := trainer(max_epochs=1)).fit(Plain(), loader())
+    runner.save_checkpoint(tmp_path / "a.ckpt", weights_only=False)
+    trainer(max_epochs=2).fit(resumed := Plain(), loader(), ckpt_path=tmp_path / "a.ckpt")
+    assert resumed.seen == [step for step in unbroken.seen if step[0] == 1]
+    with pytest.warns(UserWarning, match="custom batch sampler"):
+        assert sorted(flat(runner.predict(resumed, loader(training=False)))) == list(range(90))
+
+
+def test_a_sampler_on_two_processes_is_never_sharded_twice(tmp_path):
+    python("-m", "tests.tasks.sampler_job", tmp_path, timeout=200)
+    ranks = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
+    for found in ranks:
+        assert "out of accelerator.prepare" in found["refused"]["accelerate"]
+        assert "use_distributed_sampler=False" in found["refused"]["fabric"]
+        assert "use_distributed_sampler=False" in found["refused"]["trainer"]
+    for way in ("accelerate", "fabric", "trainer"):
+        epochs = list(zip(*(found["served"][way] for found in ranks), strict=True))
+        assert len(epochs) == 2 and epochs[0] != epochs[1]
+        for first, second in epochs:
+            assert len(first) == len(second) and sorted(flat(first + second)) == list(range(96))

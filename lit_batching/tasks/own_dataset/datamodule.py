@@ -21,7 +21,7 @@ from lit_batching.plan.sizes import Sizes
 from lit_batching.store.cache import Cache
 from lit_batching.tasks.own_dataset import measuring
 from lit_batching.tasks.own_dataset.fetching import Fetcher, Workers
-from lit_batching.tasks.own_dataset.measuring import Size
+from lit_batching.tasks.own_dataset.measuring import TERMS, Size
 
 EXAMPLES = "examples"
 NO_DATASETS = (IterableDataset, str, dict)  # though they may have a length and items
@@ -53,6 +53,8 @@ class Measured:
     split: str
     dataset: Any
     lengths: dict[str, Ints]
+    terms: Ints | None = None
+    """Each example's labels that are not -100, if they were counted."""
     content: str = ""
     members: Bools | None = None
 
@@ -77,7 +79,7 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
     """A column, a function of an example or an array; several by name; or any of these by split."""
     collate_fn: Callable[[list[Any]], Any] = field(compare=False)
     loss_size: str | None = None
-    """Of several sizes, the one that counts an example's loss terms; or `examples`."""
+    """The size that counts an example's loss terms, less any -100; or `examples`."""
     pack: bool = False
     """Whether `collate_fn` concatenates examples, so that the budget bounds their sum."""
     num_workers: int = field(default=0, compare=False)
@@ -90,6 +92,7 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._drops_lossless = True
         if any(self.overlong_policy(split) == "truncate" for split in SPLITS):
             raise DataError(
                 "Only your dataset can truncate its examples. Cut them there and give the sizes "
@@ -118,7 +121,8 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
             name: measuring.checked(found, len(dataset), f"The {split} split's size {name!r}")
             for name, found in self._lengths(split, dataset).items()
         }
-        return Measured(split, dataset, lengths)
+        terms = lengths.pop(TERMS, None)
+        return Measured(split, dataset, lengths, terms)
 
     def examples(self, input: Measured, limits: Limits) -> Examples[DataBatch]:
         fetcher = Fetcher(input.dataset, self.collate_fn, self.seed_examples)
@@ -129,29 +133,45 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
         def stream(batches: Sequence[Ints], epoch: int) -> Iterator[DataBatch]:
             return (DataBatch(data=value) for value in workers.stream((seed, epoch), batches))
 
+        targets = self._targets(input)
         return Examples(
             sizes=Sizes(input.lengths, flat=tuple(input.lengths) if self.pack else ()),
-            targets=self._targets(input),
+            targets=targets,
+            unusable={"no loss term": targets == 0} if self._drops_lossless else {},
             collate=lambda rows: DataBatch(data=fetcher[(seed, 0), rows]),
             stream=stream,
         )
+
+    def continues_epoch(self, state: dict[str, Any]) -> bool:
+        """An epoch that version 1 began has the examples with no loss term, and ends with them."""
+        if not state["finished"] and state["data"] != self.split("train").fingerprint:
+            for drops in (False, True):
+                self._drops_lossless = drops
+                self._splits.pop("train", None)
+                if state["data"] == self.split("train").fingerprint:
+                    break
+        return super().continues_epoch(state)
 
     def can_fill(self) -> bool:
         return False
 
     def _lengths(self, split: str, dataset: Any) -> dict[str, Array]:
         sizes = self._sizes_of(split, dataset)
+        # Unasked, only a size of this name holds labels: audio, say, may well hold a -100.
+        labels = self.loss_size or "labels"
         stored = {name: measuring.stored_lengths(dataset, size) for name, size in sizes.items()}
+        if stored.get(labels) is not None:
+            stored[TERMS] = measuring.stored_lengths(dataset, sizes[labels], terms=True)
         lengths = {name: found for name, found in stored.items() if found is not None}
         if not (rest := {name: size for name, size in sizes.items() if name not in lengths}):
             return lengths
 
         def compute() -> list[dict[str, Array]]:
-            return [measuring.computed_lengths(dataset, rest, self.num_workers)]
+            return [measuring.computed_lengths(dataset, rest, self.num_workers, labels)]
 
         if not self.sizes_key:
             return lengths | compute()[0]
-        recipe = "sizes", self.sizes_key, split, len(dataset), list(rest)
+        recipe = "sizes", self.sizes_key, split, len(dataset), list(rest), labels
         return lengths | dict(Cache(self.cache_dir).entry(recipe, [], compute).arrays)
 
     def _sizes_of(self, split: str, dataset: Any) -> dict[str, Size]:
@@ -174,7 +194,7 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
     def _targets(self, input: Measured) -> Ints:
         lengths, name = input.lengths, self.loss_size
         if name is None and len(lengths) == 1:
-            return next(iter(lengths.values()))
+            [name] = lengths
         if input.split in ("train", "val") and len(input):
             if name is None:
                 raise DataError(
@@ -182,4 +202,6 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
                     f"{EXAMPLES}."
                 )
             check_choice("loss_size", name, [*lengths, EXAMPLES])
+        if name is not None and input.terms is not None:
+            return input.terms
         return lengths[name] if name in lengths else np.ones(len(input), np.int8)
