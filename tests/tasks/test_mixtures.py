@@ -225,3 +225,42 @@ def test_the_command_line_trains_a_mixture_on_two_ranks(mixture, tmp_path):
             tokens[("large", "small")[batch.corpus[0]]] += batch.num_tokens
         summed = sum(metrics[f"{split}/loss/{name}"] * count for name, count in tokens.items())
         assert summed / tokens.total() == pytest.approx(metrics[f"{split}/loss"], rel=1e-5)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"vocab_size": 9, "copy": True},
+        {"left_pad_source": True, "source_end": False},
+        {"max_length": 4, "overlong": "truncate"},
+        {"batch_size": 1},
+    ],
+    ids=str,
+)
+def test_a_corpus_whose_tag_is_none_has_no_tag(mixture, options):
+    tags = {"large": None, "small": "<BT>"}
+    data, plain = mixture(tags=tags, **options), mixture(**options)
+    assert data.source_vocab.tokens == type(data.source_vocab.tokens)(
+        [*plain.source_vocab.tokens, "<BT>"]
+    )
+    untagged = rows_by_index(plain.train_dataloader())
+    tagged = rows_by_index(mixture(tags=dict.fromkeys(tags, "<BT>"), **options).train_dataloader())
+    expected = {row: (untagged if row < 90 else tagged)[row] for row in range(100)}
+    assert rows_by_index(data.train_dataloader()) == expected
+    for batch in data.train_dataloader():
+        assert batch.source.shape[1] == batch.source_lengths.max()
+        assert (batch.source[batch.source_mask] == data.source_vocab.pad_id).all()
+
+
+def test_packs_mix_tagged_and_untagged_sources(mixture):
+    tags = {"large": None, "small": "<BT>"}
+    padded = rows_by_index(mixture(tags=tags).train_dataloader())
+    for batch in mixture(tags=tags, pack=True).train_dataloader():
+        assert batch.source.tolist() == flat(padded[row] for row in batch.index.tolist())
+
+
+def test_a_checkpoint_whose_tag_is_the_word_none_keeps_it(mixture):
+    later = mixture(tags={"large": None, "small": "<BT>"})
+    later.load_state_dict(mixture(tags={"large": "None", "small": "<BT>"}).state_dict())
+    assert later.source_vocab.decode(rows_by_index(later.train_dataloader())[0]).startswith("None ")

@@ -28,13 +28,16 @@ class LanguageModelMixtureDataModule(Mixture[LanguageModelBatch], LanguageModelD
 class MixtureDataModule(Mixture[PairBatch], Seq2SeqDataModule):
     CHECKPOINTED = (*Seq2SeqDataModule.CHECKPOINTED, "tags")  # type: ignore[assignment]
 
-    tags: bool | Mapping[str, str] = False
-    """Whether each source opens with the token `<name>` of its corpus; or every corpus's token."""
+    tags: bool | Mapping[str, str | None] = False
+    """Whether each source opens with the token `<name>` of its corpus; or each one's, or None."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if isinstance(self.tags, Mapping):
-            self.tags = {str(name): str(tag) for name, tag in self.tags.items()}
+            for name, tag in self.tags.items():
+                if isinstance(tag, bool) or tag == "":
+                    raise DataError(f"tags.{name} must be a token, or null for none, not {tag!r}.")
+            self.tags = {str(n): tag if tag is None else str(tag) for n, tag in self.tags.items()}
         else:
             check_choice("tags", self.tags, (True, False))
 
@@ -46,12 +49,12 @@ class MixtureDataModule(Mixture[PairBatch], Seq2SeqDataModule):
         assert isinstance(corpus, Corpora)
         return self.with_corpus(TaggedPairs(self, corpus, limits).examples(), corpus)
 
-    def tag_tokens(self) -> list[str]:
+    def tag_tokens(self) -> list[str | None]:
         """In the order of `corpus_names`."""
         if not isinstance(self.tags, Mapping):
             return [f"<{name}>" for name in self.corpus_names if self.tags]
         if lacking := [name for name in self.corpus_names if name not in self.tags]:
-            raise DataError(f"tags has none for {', '.join(lacking)}. Give each corpus one.")
+            raise DataError(f"tags has none for {', '.join(lacking)}. Give each a token or null.")
         return [self.tags[name] for name in self.corpus_names]
 
     def _make_vocabs(self) -> dict[str, Vocab]:
@@ -59,40 +62,53 @@ class MixtureDataModule(Mixture[PairBatch], Seq2SeqDataModule):
         vocabs = super()._make_vocabs()
         source = vocabs["source"]
         known = set(source.tokens)
-        new = [tag for tag in dict.fromkeys(self.tag_tokens()) if tag not in known]
+        new = [tag for tag in dict.fromkeys(self.tag_tokens()) if tag and tag not in known]
         tagged = Vocab([*source.tokens, *new], source.special_ids, source.tokenizer)
         shared = self.share_vocab or self.uses_subwords
         return vocabs | dict.fromkeys(vocabs if shared else ["source"], tagged)
 
 
 class TaggedPairs(Pairs):
-    """Each source has one more opening marker, which its corpus's tag then overwrites."""
+    """Each source has one more opening marker, which its tag overwrites or which is cut."""
 
     def __init__(self, data: MixtureDataModule, corpus: Corpora, limits: Limits) -> None:
         super().__init__(data, corpus, limits, data.layout)
+        self._corpus_of, self._tags = corpus.corpus_of, data.tag_tokens()
+        self._ids: dict[int, Ints] = {}
+        untagged = np.array([tag is None for tag in self._tags])
+        self._bare = untagged.repeat(np.diff(corpus.ends, prepend=0))
+        if not self._markers:  # a blank source keeps the cell, for its one unknown token
+            self._bare &= self.view.source.rows.lengths > 0
         opening, closing = self._around_source
         self._around_source = (0, *(opening if isinstance(opening, tuple) else ())), closing
         self._markers += 1
-        self.lengths["source"] = self.view.source.sizes(self._markers, limits.get("source"))
-        self._corpus_of, self._tags = corpus.corpus_of, data.tag_tokens()
-        self._ids: dict[int, Ints] = {}
+        tagged = self.view.source.sizes(self._markers, limits.get("source"))
+        self.lengths["source"] = np.where(self._bare, self.lengths["source"], tagged)
 
     def _source_ids(self, column: Encoded, rows: Ints, lengths: Ints) -> Array:
-        ids = super()._source_ids(column, rows, lengths)
+        bare = self._bare.take(rows)
+        longer = lengths + bare
+        ids = super()._source_ids(column, rows, longer)
         tags = self._tag_ids(column.vocab).take(self._corpus_of(rows))
         if self.layout.pack:
-            ids[offsets_of(lengths)[:-1]] = tags
-        elif self.layout.left_pad_source:
-            ids[np.arange(len(ids)), -lengths] = tags
-        else:
-            ids[:, 0] = tags
-        return ids
+            firsts = offsets_of(longer)[:-1]
+            ids[firsts] = tags
+            return np.delete(ids, firsts[bare]) if bare.any() else ids
+        pad, width = column.vocab.pad_id, lengths.max()
+        if self.layout.left_pad_source:
+            ids[np.arange(len(ids)), -longer] = np.where(bare, pad, tags)
+            return np.ascontiguousarray(ids[:, -width:])
+        ids[:, 0] = tags
+        if bare.any():
+            ids[bare, :-1], ids[bare, -1] = ids[bare, 1:], pad
+        return np.ascontiguousarray(ids[:, :width])
 
     def _tag_ids(self, vocab: Vocab) -> Ints:
         """In the source vocabulary or, for `copy`, in the target's, which may not know them."""
         if id(vocab) not in self._ids:
-            ids = {token: i for i, token in enumerate(vocab.tokens)}
-            if vocab is self.data.source_vocab and (unknown := set(self._tags) - ids.keys()):
+            ids: dict[str | None, int] = {token: i for i, token in enumerate(vocab.tokens)}
+            tags = set(filter(None, self._tags))
+            if vocab is self.data.source_vocab and (unknown := tags.difference(ids)):
                 raise DataError(
                     f"The checkpoint has no tag {min(unknown)}. Use a corpus name that it was "
                     "trained with."
