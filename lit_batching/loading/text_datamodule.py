@@ -1,45 +1,30 @@
-"""The base of the DataModules that read text files: their splits, carving and checkpoints."""
+"""The base of the DataModules that read text files: their splits and checkpoints."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 
-from lit_batching.arrays import Array, Bools
 from lit_batching.errors import DataError
-from lit_batching.formats.databin import DataBin
 from lit_batching.formats.layout import files_in
-from lit_batching.loading.datamodule import BudgetDataModule
+from lit_batching.loading.carving import Carving
 from lit_batching.loading.examples import B_co
 from lit_batching.loading.options import SPLITS
-from lit_batching.loading.reading.carve import carve, row_hashes
+from lit_batching.loading.reading.carve import parts
 from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.reading.locations import is_path
-from lit_batching.loading.vocabularies import Vocabularies
 from lit_batching.store.cache import Cache, digest
-from lit_batching.text.sentence_piece import Untrained
-from lit_batching.text.subwords import Subwords
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import Vocab
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
+class TextDataModule(Carving[B_co]):
     """A task implements `in_folder`, `at` and `examples`."""
 
     CHECKPOINTED: ClassVar[tuple[str, ...]] = ()
     """A task's options that a trained model depends on. A checkpoint's values win."""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._carving: dict[str, Any] | None = None
-
-    def groups(self, corpus: Corpus) -> Array:
-        """Rows with equal values here are never carved apart. By default, equal sources."""
-        rows = next(iter(corpus.tokens.values())).rows
-        hashes = corpus.derived("hashes", lambda: ({"hashes": part} for part in row_hashes(rows)))
-        return hashes.arrays.get("hashes", np.empty(0, np.uint64))
 
     def texts(self, split: str, column: str, index: Any) -> list[Any]:
         """The raw, uncut text of the rows in `index`, such as a batch's."""
@@ -53,13 +38,16 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
         if split == "predict" and self.predict is None:
             test = self.input("test")
             return None if test is None else test.part("predict", test.members)
-        if not self.carved or split not in ("train", *self.carved):
-            return self._corpus(split)
+        asked = ("train", *self.carved) if self.carved else ()
+        if split not in asked:
+            own = self._corpus(split)
+            if own is not None or not (asked and self._ever_held_out(split)):
+                return own
         if (whole := self._corpus("train")) is None:
             raise self.missing("train")
-        members = self._members(whole)
-        self._inputs |= {name: whole.part(name, rows) for name, rows in members.items()}
-        return self._inputs[split] if split in members else self._corpus(split)
+        carved = parts(whole, self._carve(whole))
+        self._inputs |= {name: carved[name] for name in asked}
+        return carved.get(split)
 
     def load(self, names: Sequence[str]) -> None:
         super().load(names)
@@ -88,13 +76,13 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
         )
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {
+        own = {
             "tokenizer": self.text_tokenizer.state(),
             "vocabs": {name: vocab.state() for name, vocab in self.vocabs.items()},
             "options": self._checkpointed(),
             "columns": [self.source, self.target],
-            "carving": self._carving or self._own_carving(),
         }
+        return super().state_dict() | own  # by now the vocabularies have read the training data
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         super().load_state_dict(state_dict)
@@ -106,17 +94,8 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             setattr(self, name, state_dict["options"].get(name, getattr(self, name)))
         if self.source is None and self.target is None:
             self.source, self.target = state_dict["columns"]
-        moved = self.carved and state_dict.get("carving") not in (None, self._own_carving())
-        self._carving = state_dict.get("carving")
-        if moved or before != (self.text_tokenizer, self._checkpointed(), vocabs):
+        if before != (self.text_tokenizer, self._checkpointed(), vocabs):
             self.forget()
-
-    def _own_carving(self) -> dict[str, Any] | None:
-        """Kept in checkpoints, so that a model is never tested on what it was trained on."""
-        train = self._inputs.get("train")
-        if train is None or not self.carved:
-            return None
-        return {"content": train.content, "sizes": self.carved, "seed": self.split_seed}
 
     def _checkpointed(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.CHECKPOINTED}
@@ -130,28 +109,4 @@ class TextDataModule(BudgetDataModule[Corpus, B_co], Vocabularies):
             return self.input("train")
         if (whole := self._corpus("train")) is None or not self.carved:
             return whole
-        return whole.part("train", self._members(whole)["train"])
-
-    def _members(self, whole: Corpus) -> dict[str, Bools]:
-        """Carved by words, so that the splits never depend on a subword model."""
-        if self._carving and self._carving["content"] == whole.content:
-            sizes, seed = self._carving["sizes"], self._carving["seed"]
-            self.val_size, self.test_size = sizes.get("val"), sizes.get("test")
-            self.split_seed = seed
-        elif self._carving and self.on_changed_data == "error":
-            raise DataError(
-                "The checkpoint's splits were carved from other data, so carving now could hold "
-                "out examples that it trained on. Restore that data, or name the splits with "
-                "`val` and `test`. If this is another corpus, set on_changed_data=next_epoch."
-            )
-        else:
-            self._carving = None
-        if self.uses_subwords and not isinstance(whole.readers[0], DataBin):
-            text = self.text_tokenizer
-            words = Untrained(lowercase=text.lowercase, normalize=text.normalize)
-            tokenizers = {
-                name: replace(words, prefix=kind.prefix) if isinstance(kind, Subwords) else kind
-                for name, kind in whole.tokenizers.items()
-            }
-            whole = Corpus("train", whole.readers, tokenizers, Cache(self.cache_dir))
-        return carve(self.groups(whole), self.carved, self.split_seed)
+        return parts(whole, self._carve(whole))["train"]

@@ -1,11 +1,13 @@
 """Carving validation and test splits from training data, without a leak."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from lit_batching.arrays import Array, Bools, Ints, chunks, span_hashes
 from lit_batching.errors import DataError
+from lit_batching.loading.reading.corpus import Corpus
+from lit_batching.loading.reading.trained import Training, barred_rows, leak
 from lit_batching.store.ragged import Ragged
 
 
@@ -15,25 +17,52 @@ def row_hashes(rows: Ragged) -> Iterator[Array]:
         yield span_hashes(rows.flat(part).astype(np.int64), rows.lengths[part])
 
 
-def carve(groups: Array, sizes: Mapping[str, float], seed: int) -> dict[str, Bools]:
-    """The rows of each split in `sizes`, and of `train`. Rows with one group stay together."""
+def carve(
+    groups: Array, sizes: Mapping[str, float], seed: int, barred: Mapping[str, Bools] | None = None
+) -> dict[str, Ints]:
+    """The rows of each split in `sizes`, none `barred` from it. A group's rows stay together."""
     _, first, group, counts = np.unique(
         groups, return_index=True, return_inverse=True, return_counts=True
     )
     # Drawn by row rather than by hash, so that another tokenizer carves the same rows.
     queue = np.argsort(np.random.default_rng(seed).random(len(groups))[first], kind="stable")
-    members = {}
+    held_out: dict[str, Ints] = {}
     for split, size in sizes.items():
         wanted = max(1, round(size * len(groups))) if size < 1 else int(size)
-        chosen = _fill(queue, counts, wanted)
+        allowed = queue[~np.isin(queue, group[barred[split]])] if barred else queue
+        if len(queue) and not len(allowed):
+            raise leak(split)
+        chosen = _fill(allowed, counts, wanted)
         queue = queue[~np.isin(queue, chosen)]
         if not len(queue):
             raise DataError(
                 f"{split}_size={size} leaves none of the {len(groups)} examples for training "
                 f"({len(counts)} have distinct sources). Lower it."
             )
-        members[split] = np.isin(group, chosen)
-    return {**members, "train": np.isin(group, queue)}
+        held_out[split] = np.flatnonzero(np.isin(group, chosen))
+    return held_out
+
+
+def repeated(
+    last: Training, history: Sequence[Training], corpus: Corpus, trusting: bool
+) -> dict[str, Ints]:
+    """The rows that `last` held out of this corpus, unless the model has seen them elsewhere."""
+    place, held_out = history.index(last), last.held_out()
+    for split, rows in held_out.items():
+        # Any doubt about what came before was settled when these rows were carved.
+        for others, trust in ((history[:place], True), (history[place + 1 :], trusting)):
+            if barred_rows(others, corpus, str(last.content), split, trust)[rows].any():
+                raise leak(split)
+    return held_out
+
+
+def parts(corpus: Corpus, held_out: Mapping[str, Ints]) -> dict[str, Corpus]:
+    """The held-out splits, and the rest as `train`."""
+    members = {split: np.zeros(len(corpus), bool) for split in held_out}
+    for split, rows in held_out.items():
+        members[split][rows] = True
+    members["train"] = ~np.logical_or.reduce(list(members.values()))
+    return {split: corpus.part(split, rows) for split, rows in members.items()}
 
 
 def _fill(queue: Ints, counts: Ints, wanted: int) -> Ints:

@@ -36,6 +36,8 @@ class Corpora(Corpus):
         super().__init__(split, chained(parts), data.tokenizers(), Cache(data.cache_dir))
         shards = [len(parts[name][0].files) if name in parts else 0 for name in data.corpus_names]
         self.ends: Ints = offsets_of(self._file_rows)[np.cumsum(shards)]
+        self.rows_content = digest(self.content, data.corpus_names, self.ends.tolist())
+        """Unlike `content`, the same under any shares."""
         shares = data.weights, float(data.temperature), data.upsample, data.epoch_size
         self.content = digest(self.content, data.corpus_names, self.ends.tolist(), shares)
 
@@ -114,6 +116,14 @@ class Mixture(TextDataModule[B_co], MixtureOptions):
 
     def _corpus(self, split: str) -> Corpus | None:
         return Corpora(split, self, parts) if (parts := self._parts(split)) else None
+
+    def _content(self, whole: Corpus) -> str:
+        assert isinstance(whole, Corpora)
+        return whole.rows_content
+
+    def _ends(self, whole: Corpus) -> Ints:
+        assert isinstance(whole, Corpora)
+        return whole.ends
 
     def _parts(self, split: str) -> dict[str, list[Reader]]:
         names = self.corpus_names
