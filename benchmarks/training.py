@@ -35,7 +35,7 @@ SETUPS = {
         "layers": 2,
         "precision": "32-true",
         "tokens": 2048,
-        "examples": {"multi30k": 15_000, "akkadian": 1_500},
+        "examples": {"multi30k": 15_000, "akkadian": 3_000},
     },
     "gpu": {
         "layers": 4,
@@ -47,7 +47,8 @@ SETUPS = {
 FEEDS = {  # the slowest first, since none can stop before `plain` has set the goal
     "cpu": [
         *("transformers", "transformers@4", "plain@4", "fairseq@4:default", "rebalance@4"),
-        *("fairseq", "fairseq@4", "tight", "tight@4", "packed"),
+        *("fairseq:default", "packed-static:default", "fairseq", "fairseq@4"),
+        *("tight", "tight@4", "packed"),
     ],
     "gpu": [
         *("plain:default", "transformers:default", f"fairseq:{GRAPHS}", f"fairseq@4:{GRAPHS}"),
