@@ -11,7 +11,7 @@ ckpt_path: null # resume from, test or predict with this checkpoint
 init_from: null # take this checkpoint's weights and vocabularies, but no progress
 tokens_per_update: null # sets the accumulation, given data.max_tokens and the devices
 monitor: val/loss # chooses the best checkpoint, and is what a sweeper optimises
-monitor_mode: min
+monitor_mode: null # min or max. By default max for accuracy, BLEU and the like, else min
 published: {} # an experiment's splits, for when neither data.path nor data.train is given
 
 data:
@@ -20,6 +20,10 @@ data:
   predict_order: tight # the writer restores the input's order
 
 hydra:
+  run: # to the microsecond, so that jobs which start together have a folder each
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S.%f}
   job:
     name: train
   job_logging:

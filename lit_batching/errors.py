@@ -8,6 +8,17 @@ class DataError(ValueError):
     """Something in the user's files or options needs fixing, and the message says what."""
 
 
+class IdleOption(DataError):
+    """An option that would do nothing, given the others or the data."""
+
+    def __init__(self, option: str, reason: str) -> None:
+        super().__init__(option, reason)
+        self.option, self.reason = option, reason
+
+    def __str__(self) -> str:
+        return f"{self.reason} Leave `{self.option}` out."
+
+
 def check_choice(name: str, value: object, choices: Collection[object]) -> None:
     if value not in list(choices):
         raise DataError(f"{name}={value!r} is unknown. Use one of: {', '.join(map(str, choices))}.")

@@ -1,16 +1,22 @@
 """Fitting, and then settling on the best weights of the whole run, resumed or not."""
 
-import shutil
-from pathlib import Path
-from typing import Any
+import logging
 
-import torch
-from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import LightningDataModule, LightningModule, Trainer
 
-from lit_batching.cli.checkpoints import KEY, Run, metrics_of, read_checkpoint
-from lit_batching.errors import DataError
-from lit_batching.loading.ranks import distributed
+from lit_batching.cli.checkpoints import (
+    KEY,
+    Checkpoint,
+    read_checkpoint,
+    with_record,
+    write_checkpoint,
+)
+from lit_batching.cli.folder import Start
+from lit_batching.cli.keeping import KeepCheckpoints, metrics_of
+from lit_batching.cli.run import Run
+from lit_batching.loading.ranks import from_rank_0
+
+log = logging.getLogger("lit_batching")
 
 
 def fit(
@@ -18,43 +24,41 @@ def fit(
     trainer: Trainer,
     model: LightningModule,
     data: LightningDataModule,
-    resumed: dict[str, Any],
-    folder: Path,
+    validates: bool,
 ) -> dict[str, float]:
     """Leaves the best checkpoint's weights in `model`, and returns its metrics."""
-    rate = run.options("model").get("learning_rate")
-    if resumed and rate != resumed[KEY]["model"].get("learning_rate"):
-        raise DataError("A resumed run keeps its learning rate. To change it, use init_from.")
-    best = folder / "checkpoints" / "best.ckpt"
-    kept = _best_before(run, resumed)
-    try:
-        trainer.fit(model, datamodule=data, ckpt_path=run.config.ckpt_path, weights_only=True)
-    except MisconfigurationException as error:
-        raise DataError(str(error)) from error
-    saved = getattr(trainer.checkpoint_callback, "best_model_path", "")
-    if saved and Path(saved).parent == best.parent.resolve():
-        kept[Path(saved)] = read_checkpoint(saved)
-    if not kept:
-        return metrics_of(trainer)
+    start = run.start
+    keeper = next((c for c in trainer.checkpoint_callbacks if isinstance(c, KeepCheckpoints)), None)
+    if keeper and start.resumes and trainer.is_global_zero:
+        _adopt(start, keeper, run)
+    if not (keeper and start.requeued and start.record.get("stopped_by") == keeper.stopping):
+        resumed = start.path if start.resumes else None
+        trainer.fit(model, datamodule=data, ckpt_path=resumed, weights_only=True)
 
-    def badness(path: Path) -> float:
-        score = kept[path][KEY]["metrics"].get(run.config.monitor)
-        sign = 1 if run.config.monitor_mode == "min" else -1
-        return float("inf") if score is None else sign * float(score)
+    def validate() -> dict[str, float]:
+        return dict(trainer.validate(model, datamodule=data, verbose=False)[0])
 
-    chosen = min(kept, key=badness)
-    model.load_state_dict(kept[chosen]["state_dict"])
-    if distributed():
-        torch.distributed.barrier()  # every rank has read the file that may now be replaced
-    if chosen.parent != best.parent.resolve() and trainer.is_global_zero:
-        best.parent.mkdir(exist_ok=True)
-        shutil.copyfile(chosen, best)
-    return metrics_of(trainer) | dict(kept[chosen][KEY]["metrics"])
+    if keeper is None or not from_rank_0(keeper.best.folder.last.exists):
+        return metrics_of(trainer) | (validate() if validates else {})
+    path = keeper.best.folder.last
+    chosen: Checkpoint = from_rank_0(lambda: read_checkpoint(path))
+    if validates:
+        if not chosen[KEY].get("validated"):
+            model.load_state_dict(chosen["state_dict"])
+            chosen = with_record(
+                chosen, metrics=chosen[KEY]["metrics"] | validate(), validated=False
+            )
+        path, chosen = keeper.best.folder.best, from_rank_0(lambda: keeper.best.settle(chosen))
+    model.load_state_dict(chosen["state_dict"])
+    if trainer.is_global_zero:
+        log.info("The checkpoint to test is %s, from step %d", path, chosen["global_step"])
+    return dict(chosen[KEY]["metrics"])
 
 
-def _best_before(run: Run, resumed: dict[str, Any]) -> dict[Path, dict[str, Any]]:
-    """In another folder, Lightning forgets the best score of the run that it resumes."""
-    if not resumed or not (path := Path(run.config.ckpt_path).with_name("best.ckpt")).is_file():
-        return {}
-    best = read_checkpoint(str(path))
-    return {path.resolve(): best} if best["global_step"] <= resumed["global_step"] else {}
+def _adopt(start: Start, keeper: KeepCheckpoints, run: Run) -> None:
+    """So that the folder alone is enough for a requeue, wherever the run was resumed from."""
+    assert start.path and start.checkpoint
+    last = keeper.best.folder.last
+    if start.path.resolve() != last.resolve():
+        write_checkpoint(with_record(start.checkpoint, launch=run.launch), last)
+    keeper.best.inherit(start.path, start.checkpoint["global_step"], run.launch)

@@ -30,6 +30,8 @@ class Batch:
     """`summed_loss * loss_scale` is the exact mean over the update, on all ranks."""
     corpus: Tensor | None = None
     """(B,) In a mixture: each example's corpus, as a position in `data.corpus_names`."""
+    filler: bool = False
+    """Whether this evaluation batch only keeps its rank in step. Its `index` is then -1."""
 
     def to(self, device: torch.device | str | int, non_blocking: bool | None = None) -> Self:
         """A copy on `device`. Copies to a CUDA device do not block unless told to."""

@@ -30,7 +30,8 @@ def log_by_corpus(
     means = next((callback for callback in callbacks if isinstance(callback, CorpusMeans)), None)
     if means is None or not (module.trainer.evaluating or module.trainer.sanity_checking):
         raise DataError("log_by_corpus is for validation and test, with `datamodule=` a mixture.")
-    means.add(name, batch.corpus[0], total, batch.num_tokens if count is None else count)
+    if not batch.filler:
+        means.add(name, batch.corpus[0], total, batch.num_tokens if count is None else count)
 
 
 class CorpusMeans(Callback):

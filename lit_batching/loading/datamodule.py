@@ -11,15 +11,23 @@ import torch
 from lightning.pytorch import Trainer
 
 from lit_batching.errors import DataError, check_choice, check_version
-from lit_batching.loading.budgeting import check_training, settle_budget
+from lit_batching.loading.budgeting import (
+    check_trainer,
+    check_training,
+    settle_accumulation,
+    settle_budget,
+)
 from lit_batching.loading.examples import B_co, Examples, Input, Limits
 from lit_batching.loading.loader import Loader, TrainLoader, continues_epoch
 from lit_batching.loading.namespaces import DataModule
 from lit_batching.loading.options import BatchingOptions
 from lit_batching.loading.ranks import Placement, check_agreement, distributed, process_group
 from lit_batching.loading.reporting.report import Report, make_report
+from lit_batching.loading.resume import ExactResume
 from lit_batching.loading.split import Rules, Split, limit_of
-from lit_batching.loading.trainer import ExactResume, attach, placement_in
+from lit_batching.loading.termination import AgreedStop
+from lit_batching.loading.trainer import attach, placement_in
+from lit_batching.loading.uneven import UnevenShares
 from lit_batching.plan.planner import Planner
 from lit_batching.plan.progress import Plan
 from lit_batching.plan.recipe import Recipe
@@ -68,8 +76,13 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         check_choice("stage", stage, SPLITS_OF_STAGE)
         names = SPLITS_OF_STAGE[stage]
         if trainer := self.running_trainer():
+            check_trainer(self, trainer)
+            if trainer.world_size > 1:
+                attach(AgreedStop(), trainer)
+                attach(UnevenShares(), trainer)
             if stage == "fit":
-                attach(ExactResume(self), trainer)
+                attach(ExactResume(self, trainer), trainer)
+                settle_accumulation(self, trainer)
             self.check_ranks(names)
         self.load(names)
 
@@ -160,7 +173,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
 
     def placement(self) -> Placement:
         if trainer := self.running_trainer():
-            return placement_in(trainer)
+            return placement_in(trainer, self.accumulate_grad_batches)
         rank, ranks = (self.rank or 0, self.num_replicas) if self.num_replicas else process_group()
         gpu = (
             torch.device("cuda", torch.cuda.current_device())

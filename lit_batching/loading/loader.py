@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Generic
 from lit_batching.errors import DataError, check_version
 from lit_batching.loading.examples import B_co
 from lit_batching.loading.ranks import Placement
-from lit_batching.loading.serving import serve
+from lit_batching.loading.serving import filler, serve
 from lit_batching.loading.split import Split
-from lit_batching.loading.trainer import position_in
+from lit_batching.loading.trainer import is_sharded, position_in
+from lit_batching.loading.uneven import steps_need_all_ranks
 from lit_batching.plan.batches import Batches
 from lit_batching.plan.progress import Plan, Progress, resume
 
@@ -24,6 +25,10 @@ if TYPE_CHECKING:
 log = logging.getLogger("lit_batching")
 
 FORMAT_VERSION = 1
+BARE_LOADER = (
+    "A Trainer was given a bare loader, which cannot follow its accumulation or resume exactly. "
+    "Pass the DataModule: trainer.fit(model, datamodule=data)."
+)
 
 
 class Loader(Generic[B_co]):
@@ -42,11 +47,9 @@ class Loader(Generic[B_co]):
     def batch_sampler(self) -> None:
         """Lightning looks here, and at `sampler`, for a `set_epoch`. Nothing else does."""
         if self.name == "train" and self.data.trainer is None:
-            warnings.warn(
-                "A Trainer was given a bare loader, which cannot follow its accumulation or resume "
-                "exactly. Pass the DataModule: trainer.fit(model, datamodule=data).",
-                stacklevel=1,
-            )
+            if self.data.tokens_per_update or self.data.accumulate_grad_batches > 1:
+                raise DataError(BARE_LOADER)  # its loss scale would be wrong by a whole factor
+            warnings.warn(BARE_LOADER, stacklevel=1)
 
     @property
     def split(self) -> Split[B_co]:
@@ -55,14 +58,19 @@ class Loader(Generic[B_co]):
     def __len__(self) -> int:
         if not self.split.count:
             return 0
-        place = self.data.placement()
-        return len(range(place.rank, len(self._planner(place)), place.ranks))
+        place, trainer = self.data.placement(), self.data.running_trainer()
+        may_fill = trainer is not None and (self.name != "predict" or is_sharded(trainer))
+        return len(range(0 if may_fill else place.rank, len(self._planner(place)), place.ranks))
 
     def __iter__(self) -> Iterator[B_co]:
-        if self.split.count:
-            place = replace(self.data.placement(), accumulation=1, loss_divisor=1)
-            plan = self._planner(place)
-            yield from serve(self.data, self.split, plan, plan.epoch(0), place)
+        if not self.split.count:
+            return
+        place = replace(self.data.placement(), accumulation=1, loss_divisor=1)
+        plan, trainer = self._planner(place), self.data.running_trainer()
+        yield from serve(self.data, self.split, plan, batches := plan.epoch(0), place)
+        own = len(range(place.rank, len(batches), place.ranks))
+        if trainer and own < len(self) and (not own or steps_need_all_ranks(trainer)):
+            yield filler(self.data, self.split, plan, batches[0][:1])
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_planned": None}
@@ -114,19 +122,24 @@ class TrainLoader(Loader[B_co]):
         self._place = Placement()
 
     def __iter__(self) -> Iterator[B_co]:
-        trainer, place = self.data.running_trainer(), self.data.placement()
-        position = position_in(trainer) if trainer and self._driven() else None
-        if position:
+        trainer, position = self.data.running_trainer(), None
+        if trainer and self._driven():
+            if (position := position_in(trainer)) is None:
+                yield from self._look()
+                return
             self.set_epoch(position.epoch)
         elif trainer is None:
             self.data.check_ranks(["train"])
-        stop = position.stop if position else len(self)
+        if self._advances and self._steps == self._stop:  # its loop never asked past the end
+            self._begin(self.epoch + 1)
+        place, stop = self.data.placement(), position.stop if position else len(self)
         current, self._restored = self._restored or self._open(Progress(self.epoch), stop), None
         start = position.step if position else current.start
         self._first, self._stop, self._place, self._steps = current.first, stop, place, None
         begin, end = ((step - current.first) * place.ranks for step in (start, stop))
         due = current.batches.select(slice(begin, end))
-        served = serve(self.data, self.split, self._planner(place), due, place, start, self.epoch)
+        epoch = self._drawn(self.epoch)
+        served = serve(self.data, self.split, self._planner(place), due, place, start, epoch)
         for step, batch in enumerate(served, start + 1):
             if not position:
                 self.record(step)
@@ -175,9 +188,21 @@ class TrainLoader(Loader[B_co]):
         trainer = self.data.running_trainer()
         return trainer is not None and trainer.train_dataloader is self
 
+    def _look(self) -> Iterator[B_co]:
+        """The present epoch for a hook that iterates the Trainer's loader, which must not move."""
+        place, epoch = self.data.placement(), self._drawn(self.epoch)
+        plan = self._planner(place)
+        return serve(self.data, self.split, plan, plan.epoch(epoch), place, 0, epoch)
+
+    def _drawn(self, epoch: int) -> int:
+        """The epoch whose batches this one has: under `overfit_batches`, always the first."""
+        trainer = self.data.running_trainer()
+        return 0 if trainer and trainer.overfit_batches else epoch
+
     def _open(self, progress: Progress, stop: int) -> _Pass:
-        place = self.data.placement()
-        self._progress, batches = resume(progress, self._planner(place), place.ranks)
+        place, drawn = self.data.placement(), replace(progress, epoch=self._drawn(progress.epoch))
+        drawn, batches = resume(drawn, self._planner(place), place.ranks)
+        self._progress = replace(drawn, epoch=progress.epoch)
         # What is left of an epoch ends where the epoch does, so that validation follows it.
         first = len(self) - len(batches) // place.ranks
         start = first + self._progress.legs[-1].done // place.ranks

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
-from lit_batching.errors import DataError, check_choice, check_whole
+from lit_batching.errors import DataError, IdleOption, check_choice, check_whole
 from lit_batching.loading.split import POLICIES
 from lit_batching.plan.recipe import ORDERS
 
@@ -49,8 +49,9 @@ class BatchingOptions:
     prefetch: int | None = field(default=None, compare=False)
     """Batches that a thread prepares ahead. By default 2 for a CUDA device, else none."""
     accumulate_grad_batches: int = 1
-    """For a loop of your own; a Trainer's value wins. So it is for the next two."""
+    """Batches an update, on each device. A Trainer takes it over, unless it has its own."""
     num_replicas: int | None = None
+    """For a loop of your own, if its data-parallel ranks are not the process group's."""
     rank: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
@@ -73,6 +74,11 @@ class BatchingOptions:
             raise DataError("max_shapes groups examples by shape. Leave `order` at tight.")
         if self.tokens_per_update and self.max_tokens is None and self.batch_size:
             raise DataError("tokens_per_update derives the accumulation from max_tokens. Set it.")
+        if self.tokens_per_update and self.accumulate_grad_batches > 1:
+            raise IdleOption("accumulate_grad_batches", "tokens_per_update sets the accumulation.")
+        pooled = "pool" in (self.order, self.predict_order)
+        if self.pool_size != BatchingOptions.pool_size and not pooled:
+            raise IdleOption("pool_size", "Only order=pool has pools.")
         for limit in all_values(self.max_length):
             check_whole("max_length", limit)
         for policy in all_values(self.overlong):

@@ -1,6 +1,6 @@
 """This process's place among the data-parallel ranks, and what they tell each other."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -38,6 +38,15 @@ def gather(value: T) -> list[T]:
     values: list[Any] = [None] * dist.get_world_size()
     dist.all_gather_object(values, value)
     return values
+
+
+def from_rank_0(make: Callable[[], T]) -> T:
+    """What rank 0 alone computes, on every rank."""
+    values: list[Any] = [None if process_group()[0] else make()]
+    if distributed():
+        dist.broadcast_object_list(values)
+    value: T = values[0]
+    return value
 
 
 def check_agreement(outcome: Mapping[str, object] | DataError) -> None:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor
 
+from lit_batching.atomic import write_text
 from lit_batching.formats.layout import PathLike
 from lit_batching.loading.batch import Batch
 from lit_batching.loading.namespaces import Callback
@@ -35,8 +36,9 @@ def log_scores(module: LightningModule, scores: Mapping[str, Any], **options: An
 
 
 def gather_by_index(mine: Mapping[K, T]) -> dict[K, T]:
-    """All ranks' results, in input order, on every rank."""
-    return dict(sorted({k: v for theirs in gather(mine) for k, v in theirs.items()}.items()))
+    """All ranks' results, in input order, on every rank. Filler's, at index -1, are left out."""
+    results = {k: v for theirs in gather(mine) for k, v in theirs.items()}
+    return {k: results[k] for k in sorted(results) if (k[0] if isinstance(k, tuple) else k) != -1}
 
 
 class Answers:
@@ -101,8 +103,6 @@ class PredictionWriter(Callback):
         if trainer.is_global_zero:
             input = loader.split.input
             rows = range(len(input)) if input.members is None else input.members.nonzero()[0]
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self.path.open("w", encoding="utf-8", newline="\n") as file:
-                lines = ("\t".join(answers.get(row, ())) for row in rows)
-                file.writelines(" ".join(line.splitlines()) + "\n" for line in lines)
+            lines = ("\t".join(answers.get(row, ())) for row in rows)
+            write_text(self.path, "".join(" ".join(line.splitlines()) + "\n" for line in lines))
         trainer.strategy.barrier()

@@ -40,6 +40,13 @@ def make_batch(
     return filled(batch, shape, {name: data.pad_id(name) for name in shape.widths})
 
 
+def filler(data: "BudgetDataModule[Any, B_co]", split: Split[B_co], plan: Plan, rows: Ints) -> B_co:
+    """Real examples, which any model can run, in a batch that counts for nothing."""
+    batch = make_batch(data, split, plan, rows, loss_scale=0.0)
+    batch.index, batch.filler = torch.full_like(batch.index, -1), True
+    return batch
+
+
 def serve(
     data: "BudgetDataModule[Any, B_co]",
     split: Split[B_co],

@@ -101,7 +101,8 @@ class Split(Generic[B_co]):
         ]
 
     def check_enough(self, ranks: int) -> None:
-        if self.count < ranks and self.input.split != "predict":
+        """Training needs an example for each rank. Evaluation makes up the difference."""
+        if self.count < {"train": ranks, "predict": 0}.get(self.input.split, 1):
             reasons = "".join(f"; {loss}" for loss in self.losses())
             raise DataError(
                 f"The {self.input.split} split has {self.count} usable examples, too few for "

@@ -1,18 +1,15 @@
-"""All use of the Trainer's private state: where it is in an epoch, and putting it back there."""
+"""What a running Trainer tells a loader: its ranks, its accumulation and its place in an epoch."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch import Trainer
 
+from lit_batching.errors import DataError
 from lit_batching.loading.namespaces import Callback
 from lit_batching.loading.ranks import Placement
 
-if TYPE_CHECKING:
-    from lit_batching.loading.datamodule import BudgetDataModule
-    from lit_batching.loading.loader import TrainLoader
-
-CHECKPOINT_KEY = "lit_batching"
+DERIVED = "_accumulation_from_datamodule"
 
 
 @dataclass(frozen=True)
@@ -22,21 +19,26 @@ class Position:
     stop: int
 
 
-def placement_in(trainer: Trainer) -> Placement:
+def placement_in(trainer: Trainer, by_hand: int) -> Placement:
+    """A module that optimises manually accumulates `by_hand` batches, and divides by nothing."""
     shard = trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
+    automatic = trainer.lightning_module.automatic_optimization
     return Placement(
         rank=shard["rank"],
         ranks=shard["num_replicas"],
-        accumulation=trainer.accumulate_grad_batches,
+        accumulation=trainer.accumulate_grad_batches if automatic else by_hand,
         loss_divisor=trainer.accumulate_grad_batches,
         device=trainer.strategy.root_device,
     )
 
 
-def position_in(trainer: Trainer) -> Position:
-    """Read at the first `next`, this is right whenever Lightning called `iter` and `set_epoch`."""
-    step = trainer.fit_loop.batch_idx + 1
-    return Position(trainer.current_epoch, step, int(trainer.num_training_batches))
+def position_in(trainer: Trainer) -> Position | None:
+    """From inside an iterator's first `next`. None unless the training loop itself is asking."""
+    fetcher: Any = trainer.fit_loop._data_fetcher
+    iterators = getattr(fetcher and fetcher.combined_loader._iterator, "iterators", ())
+    if not any(getattr(iterator, "gi_running", False) for iterator in iterators):
+        return None
+    return Position(trainer.current_epoch, fetcher.fetched, int(trainer.num_training_batches))
 
 
 def attach(callback: Callback, trainer: Trainer) -> None:
@@ -45,77 +47,43 @@ def attach(callback: Callback, trainer: Trainer) -> None:
     callbacks[:] = [callback, *(other for other in callbacks if type(other) is not type(callback))]
 
 
-class ExactResume(Callback):
-    """
-    Saves the loader's state as of the last whole update. On loading, it rewrites the loops'
-    progress to match, so that resuming does not depend on which hook saved the checkpoint.
-    """
+def is_a(thing: object, *names: str) -> bool:
+    """By name, since each of Lightning's two namespaces has a class of its own."""
+    return any(kind.__name__ in names for kind in type(thing).__mro__)
 
-    def __init__(self, data: "BudgetDataModule[Any, Any]") -> None:
-        self._data = data
-        self._latest: dict[str, Any] | None = None
-        self._resuming: dict[str, Any] | None = None
-        self._mid_epoch = False
 
-    def on_train_batch_end(
-        self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, batch_idx: int
-    ) -> None:
-        loader = self._loader(trainer)
-        if loader is not None and loader.record(batch_idx + 1):
-            self._remember(trainer, loader)
+def is_sharded(trainer: Trainer) -> bool:
+    """Whether each rank holds a part of the model, so that a forward pass needs them all."""
+    return is_a(trainer.strategy, "ModelParallelStrategy", "FSDPStrategy", "DeepSpeedStrategy")
 
-    def on_save_checkpoint(
-        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        if self._latest:
-            checkpoint[CHECKPOINT_KEY] = self._latest
 
-    def on_load_checkpoint(
-        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        saved = checkpoint.get(CHECKPOINT_KEY)
-        if not saved or trainer.state.fn != "fit" or trainer.datamodule is not self._data:  # type: ignore[attr-defined]
-            return
-        self._latest = self._resuming = saved
-        self._mid_epoch = self._data.continues_epoch(saved["loader"])
-        epoch = saved["loader"]["epoch"]
-        ended = epoch if self._mid_epoch else epoch + 1
-        loop = checkpoint["loops"]["fit_loop"]
-        epochs = {"ready": epoch + 1, "started": epoch + 1, "processed": ended, "completed": ended}
-        loop["epoch_progress"] = {"total": epochs, "current": epochs}
-        loop["epoch_loop.batch_progress"] = {
-            "total": dict.fromkeys(epochs, saved["batches"]),
-            "current": dict.fromkeys(epochs, 0),
-            "is_last_batch": False,
-        }
+def accumulation_schedules(trainer: Trainer) -> list[Any]:
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    return [each for each in callbacks if is_a(each, "GradientAccumulationScheduler")]
 
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        loader, loop = self._loader(trainer), trainer.fit_loop.epoch_loop
-        if loader is None:
-            return
-        if self._resuming and self._mid_epoch:
-            step = loader.restore(self._resuming["loader"], int(trainer.num_training_batches))
-            loop.batch_progress.current.increment_by(step)
-        elif self._resuming:
-            loop.restarting = False  # which `max_steps` forces on, even between epochs
-        elif not trainer.global_step:
-            self._remember(trainer, loader, stepped=0)
 
-    def on_train_batch_start(
-        self, trainer: Trainer, module: LightningModule, batch: Any, batch_idx: int
-    ) -> None:
-        if self._resuming:  # only now, since the loop may have counted an empty step on restart
-            trainer.fit_loop.epoch_loop._batches_that_stepped = self._resuming["logged_steps"]
-            self._resuming = None
+def set_accumulation(trainer: Trainer, wanted: int, option: str | None) -> None:
+    """To what the DataModule's `option` wants; or with none, to what the Trainer was given."""
+    derived = vars(trainer).pop(DERIVED, None)  # for an earlier fit
+    if trainer.accumulate_grad_batches == derived:
+        trainer.accumulate_grad_batches = 1
+    if option is None:
+        return
+    given = trainer.accumulate_grad_batches
+    if accumulation_schedules(trainer) or given not in (1, wanted):
+        theirs = f"accumulate_grad_batches={given}" if given > 1 else "accumulation scheduler"
+        raise DataError(
+            f"The DataModule's {option} means an accumulation of {wanted}, against the Trainer's "
+            f"{theirs}. Give one of them, not both."
+        )
+    if given != wanted:
+        trainer.accumulate_grad_batches = vars(trainer)[DERIVED] = wanted
 
-    def _loader(self, trainer: Trainer) -> "TrainLoader[Any] | None":
-        loader = trainer.train_dataloader
-        return loader if getattr(loader, "data", None) is self._data else None
 
-    def _remember(self, trainer: Trainer, loader: "TrainLoader[Any]", stepped: int = 1) -> None:
-        loop = trainer.fit_loop.epoch_loop
-        self._latest = {
-            "loader": loader.state_dict(),
-            "batches": loop.total_batch_idx + 1,
-            "logged_steps": loop._batches_that_stepped + stepped,
-        }
+def validation_is_scheduled(trainer: Trainer) -> bool:
+    """Whether this step would be validated even if the run were not about to stop."""
+    stopping, trainer.should_stop = trainer.should_stop, False
+    fetcher: Any = trainer.fit_loop._data_fetcher
+    scheduled = trainer.fit_loop.epoch_loop._should_check_val_fx(fetcher)
+    trainer.should_stop = stopping
+    return scheduled

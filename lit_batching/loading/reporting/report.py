@@ -3,9 +3,9 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lit_batching.atomic import write_text
 from lit_batching.errors import check_choice, check_whole
 from lit_batching.formats.layout import PathLike
 from lit_batching.loading.options import SPLITS
@@ -43,7 +43,7 @@ class Report:
     def save(self, path: PathLike) -> None:
         """As JSON."""
         text = json.dumps(self.numbers, indent=2, ensure_ascii=False)
-        Path(path).write_text(text + "\n", encoding="utf-8", errors="backslashreplace")
+        write_text(path, text + "\n")
 
     def figure(self, split: str | None = None) -> Any:
         """A matplotlib figure of the lengths and batch shapes of a split, by default the first."""

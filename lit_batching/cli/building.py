@@ -1,0 +1,103 @@
+"""A job's DataModule and model, from their options and any checkpoint."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from hydra.utils import instantiate
+from lightning.pytorch import LightningModule
+from omegaconf import DictConfig
+
+from lit_batching.cli.run import Run
+from lit_batching.cli.toys import toy_options
+from lit_batching.errors import DataError, IdleOption
+from lit_batching.loading.options import SPLITS
+from lit_batching.loading.text_datamodule import TextDataModule
+
+log = logging.getLogger("lit_batching")
+
+T = TypeVar("T")
+
+OF_THE_OLD_CORPUS = dict.fromkeys(("length_limits", "found_budget", "carving")) | {
+    "columns": [None] * 2
+}
+
+
+def make_data(run: Run, folder: Path) -> TextDataModule[Any]:
+    """With every split that the stage needs read and checked."""
+    if published := run.use_published():
+        log.info("No training data was given, so it is %s", published["train"])
+    toy: dict[str, Any] = {}
+    if all(run.options("data").get(location) is None for location in ("path", "corpora", *SPLITS)):
+        toy = toy_options(str(run.choices["data"]), folder / "toy")
+        if run.options("data")["batch_size"]:
+            toy.pop("max_tokens", None)
+        log.info("No data was given, so this is a toy corpus: %s. Set data.path.", toy["path"])
+
+    def make(options: dict[str, Any]) -> TextDataModule[Any]:
+        options |= {name: value for name, value in toy.items() if options[name] is None}
+        data: TextDataModule[Any] = _partial(run.config.data)(**options)
+        if checkpoint := run.start.checkpoint:
+            if (state := checkpoint.get(type(data).__qualname__)) is None:
+                raise DataError(
+                    f"The checkpoint is for data={run.start.record['choices']['data']}."
+                )
+            data.load_state_dict(state if run.start.resumes else state | OF_THE_OLD_CORPUS)
+        if (stage := run.config.stage) != "report":
+            data.setup(stage)
+        if stage == "fit" and data.input("test") is not None:
+            data.setup("test")  # a bad file should not wait for the end of training
+        return data
+
+    return _without_idle_inheritance(run, "data", make)
+
+
+def make_model(run: Run, data: TextDataModule[Any]) -> LightningModule:
+    build = _partial(run.config.model)
+    _check_batches(run, data, getattr(build.func, "BATCH", object))
+    sizes = {name: len(vocab) for name, vocab in data.vocabs.items()}
+
+    def make(options: dict[str, Any]) -> LightningModule:
+        torch.manual_seed(data.seed)
+        model: LightningModule = build(**options, vocab_sizes=sizes)
+        return model
+
+    model = _without_idle_inheritance(run, "model", make)
+    if checkpoint := run.start.checkpoint:
+        try:
+            model.load_state_dict(checkpoint["state_dict"])
+        except RuntimeError as error:
+            first = str(error).splitlines()[1].strip()[:200]
+            raise DataError(f"The model's options do not fit the checkpoint: {first}") from error
+    return model
+
+
+def _check_batches(run: Run, data: TextDataModule[Any], taken: type) -> None:
+    split = data.split("train" if run.config.stage == "fit" else run.config.stage)
+    if split.count and taken is not object:
+        batch = split.examples.collate(np.array([split.keep.argmax()]))
+        if not isinstance(batch, taken):
+            raise DataError(
+                f"model={run.choices['model']} takes a {taken.__name__}, and "
+                f"data={run.choices['data']} with these options makes a {type(batch).__name__}. "
+                "Leave `model` out for one that fits, or choose another `data`."
+            )
+
+
+def _without_idle_inheritance(run: Run, group: str, make: Callable[[dict[str, Any]], T]) -> T:
+    """An option that would do nothing is refused only if it was typed, not if it was inherited."""
+    while True:
+        try:
+            return make(run.options(group))
+        except IdleOption as idle:
+            if idle.option not in run.inherited[group]:
+                raise
+            del run.inherited[group][idle.option]
+
+
+def _partial(config: DictConfig) -> Any:
+    """Called outside `instantiate`, which would wrap errors and interpret the options."""
+    return instantiate(config, _partial_=True, _convert_="all")
