@@ -1,11 +1,14 @@
 """Stopping all ranks at one step when any of them gets SIGTERM."""
 
+import signal
 from types import FrameType
 
 import torch
 from lightning.pytorch import LightningModule, Trainer
+from lightning.pytorch.trainer import call
 
 from lit_batching.loading.namespaces import Callback
+from lit_batching.loading.trainer import is_a
 
 
 class AgreedStop(Callback):
@@ -19,20 +22,23 @@ class AgreedStop(Callback):
         vars(trainer._signal_connector)["_sigterm_notifier_fn"] = self._take_note
         vars(trainer.fit_loop.epoch_loop)["_broadcast_sigterm_tensor"] = self._stop_if_asked
 
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self._compare_notes()  # on which Lightning acts once the epoch's hooks have run
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self._stop_if_asked()
 
     def _take_note(self, number: int, frame: FrameType | None) -> None:
         self._asked = True
 
-    def _compare_notes(self) -> bool:
-        strategy = self._trainer.strategy
-        votes = torch.tensor(int(self._asked), device=strategy.root_device)
-        asked = bool(strategy.reduce(votes, reduce_op="sum"))
-        self._trainer._signal_connector.received_sigterm = asked
-        return asked
-
     def _stop_if_asked(self) -> None:
-        if self._compare_notes():
-            loop = self._trainer.fit_loop.epoch_loop
+        trainer, loop = self._trainer, self._trainer.fit_loop.epoch_loop
+        votes = torch.tensor(int(self._asked), device=trainer.strategy.root_device)
+        if not trainer.strategy.reduce(votes, reduce_op="sum"):
+            return
+        trainer._signal_connector.received_sigterm = True
+        try:
             type(loop)._broadcast_sigterm_tensor(loop)  # raises its namespace's SIGTERMException
+        except SystemExit as stopping:
+            # A spawned rank gets no `on_exception`, and its parent would wait for a result.
+            if is_a(trainer.strategy.launcher, "_MultiProcessingLauncher"):
+                stopping.code = 128 + signal.SIGTERM
+                call._interrupt(trainer, stopping)
+            raise
