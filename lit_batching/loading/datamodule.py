@@ -229,6 +229,11 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         settle_budget(self)
         return Loader(self, name)
 
+    @property
+    def max_lengths(self) -> int | Mapping[str, int | None] | None:
+        """`max_length`, with any default that a task takes from its tokenizer."""
+        return self.max_length
+
     def length_limit(self, split: str, tensor: str) -> int | None:
         """The most cells that fit the budget. In training, a checkpoint's limit stays in force."""
         return limit_of(tensor, self._training_limits() if split == "train" else self.cell_limits)
@@ -240,7 +245,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[I, B_co]):
         input, training = self.required(name), name == "train"
         rules = Rules(
             overlong=self.overlong_policy(name),
-            max_length=self.max_length,
+            max_length=self.max_lengths,
             max_cells=self._training_limits() if training else {},
             max_examples=self.max_examples if training else None,
         )

@@ -11,11 +11,13 @@ from lit_batching.formats.layout import files_in
 from lit_batching.loading.carving import Carving
 from lit_batching.loading.examples import B_co
 from lit_batching.loading.options import SPLITS
+from lit_batching.loading.ranks import process_group
 from lit_batching.loading.reading.carve import parts
 from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.reading.locations import is_path
+from lit_batching.loading.reading.tokenizing import log_special_tokens
+from lit_batching.loading.split import Split
 from lit_batching.store.cache import Cache, digest
-from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import Vocab
 
 
@@ -32,7 +34,7 @@ class TextDataModule(Carving[B_co]):
         if not any(column in reader.names for reader in corpus.readers):
             raise DataError(f"The {split} split has no {column}. Give it one, or only predict.")
         rows = index.tolist() if hasattr(index, "tolist") else index
-        return corpus.text(column, np.array(rows, np.int64))
+        return self.as_text(corpus, column, corpus.text(column, np.array(rows, np.int64)))
 
     def read(self, split: str) -> Corpus | None:
         if split == "predict" and self.predict is None:
@@ -79,6 +81,7 @@ class TextDataModule(Carving[B_co]):
         own = {
             "tokenizer": self.text_tokenizer.state(),
             "vocabs": {name: vocab.state() for name, vocab in self.vocabs.items()},
+            "serves_ids": self._serves_ids,
             "options": self._checkpointed(),
             "columns": [self.source, self.target],
         }
@@ -88,13 +91,14 @@ class TextDataModule(Carving[B_co]):
         super().load_state_dict(state_dict)
         vocabs = {name: Vocab.from_state(v) for name, v in state_dict["vocabs"].items()}
         before = self._tokenizer, self._checkpointed(), self._vocabs or vocabs
-        self._tokenizer = Tokenizer.from_state(state_dict["tokenizer"])
         self._vocabs = vocabs
         for name in self.CHECKPOINTED:
             setattr(self, name, state_dict["options"].get(name, getattr(self, name)))
         if self.source is None and self.target is None:
             self.source, self.target = state_dict["columns"]
-        if before != (self.text_tokenizer, self._checkpointed(), vocabs):
+        self._restore_tokenizers(state_dict)
+        now = self.text_tokenizer, self._checkpointed(), self._vocabs
+        if before != now or not self._serves_ids:
             self.forget()
 
     def _checkpointed(self) -> dict[str, Any]:
@@ -102,7 +106,14 @@ class TextDataModule(Carving[B_co]):
 
     def _corpus(self, split: str) -> Corpus | None:
         readers = self.readers(split)
-        return Corpus(split, readers, self.tokenizers(), Cache(self.cache_dir)) if readers else None
+        if not readers:
+            return None
+        return Corpus(split, readers, self.tokenizers_of(readers), Cache(self.cache_dir))
+
+    def _select(self, name: str) -> Split[B_co]:
+        if not process_group()[0]:
+            log_special_tokens(self.required(name))
+        return super()._select(name)
 
     def _training_corpus(self, afresh: bool = False) -> Corpus | None:
         if not afresh:

@@ -57,10 +57,10 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
         self.pack &= not self.copy  # a checkpoint's `copy` wins, and needs padded batches
 
     def tokenizers(self) -> dict[str, Tokenizer]:
-        source = target = self.text_tokenizer
+        tokenizers = super().tokenizers()
         if self.source_prefix:
-            source = replace(source, prefix=self.source_prefix)
-        return {"source": source, "target": target}
+            tokenizers["source"] = replace(tokenizers["source"], prefix=self.source_prefix)
+        return tokenizers
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
         if not (tables := find_split(folder, split, self._is_table)):

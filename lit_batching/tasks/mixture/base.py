@@ -33,7 +33,8 @@ class Corpora(Corpus):
     """Corpora end to end, so that a batch of several is still one gather."""
 
     def __init__(self, split: str, data: "Mixture[Any]", parts: Mapping[str, Sequence[Reader]]):
-        super().__init__(split, chained(parts), data.tokenizers(), Cache(data.cache_dir))
+        readers = chained(parts)
+        super().__init__(split, readers, data.tokenizers_of(readers), Cache(data.cache_dir))
         shards = [len(parts[name][0].files) if name in parts else 0 for name in data.corpus_names]
         self.ends: Ints = offsets_of(self._file_rows)[np.cumsum(shards)]
         self.rows_content = digest(self.content, data.corpus_names, self.ends.tolist())
@@ -92,6 +93,9 @@ class Mixture(TextDataModule[B_co], MixtureOptions):
 
     def readers(self, split: str) -> list[Reader]:
         return chained(self._parts(split))
+
+    def names_of(self, side: str) -> list[str | None]:
+        return [options.get(side, getattr(self, side)) for options in self._corpora.values()]
 
     def vocab_beside_data(self, name: str) -> Path | None:
         """Data-bins share a dictionary. One beside raw text would suit its own corpus alone."""

@@ -60,12 +60,11 @@ class MixtureDataModule(Mixture[PairBatch], Seq2SeqDataModule):
     def _make_vocabs(self) -> dict[str, Vocab]:
         """Tags that the source vocabulary lacks follow its last token, so no id moves."""
         vocabs = super()._make_vocabs()
-        source = vocabs["source"]
-        known = set(source.tokens)
-        new = [tag for tag in dict.fromkeys(self.tag_tokens()) if tag and tag not in known]
-        tagged = Vocab([*source.tokens, *new], source.special_ids, source.tokenizer)
-        shared = self.share_vocab or self.uses_subwords
-        return vocabs | dict.fromkeys(vocabs if shared else ["source"], tagged)
+        for name in vocabs if self.share_vocab or self.uses_subwords else ["source"]:
+            vocab, known = vocabs[name], set(vocabs[name].tokens)
+            new = [tag for tag in dict.fromkeys(self.tag_tokens()) if tag and tag not in known]
+            vocabs[name] = Vocab([*vocab.tokens, *new], vocab.special_ids, vocab.tokenizer)
+        return vocabs
 
 
 class TaggedPairs(Pairs):

@@ -43,6 +43,8 @@ class TextGenOptions(Seq2SeqDataModule):
         self.tokenizer = "whitespace" if self.is_raw else asked  # other tasks refuse `raw`
         super().__post_init__()
         self.tokenizer = asked
+        if self.is_raw and (self.languages or self.special_tokens != "keep"):
+            raise DataError("`languages` and special_tokens need a tokenizer. Remove them.")
         check_choice("source_format", self.source_format, SOURCE_FORMATS)
         check_choice("target_format", self.target_format, TARGET_FORMATS)
         if self.separator is not None and not (isinstance(self.separator, str) and self.separator):
