@@ -5,12 +5,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from hydra.utils import instantiate
 from lightning.pytorch import LightningModule
 from omegaconf import DictConfig
 
+from lit_batching.cli.checkpoints import load_weights
 from lit_batching.cli.run import Run
 from lit_batching.cli.toys import toy_options
 from lit_batching.errors import DataError, IdleOption
@@ -57,7 +57,6 @@ def make_data(run: Run, folder: Path) -> TextDataModule[Any]:
 
 def make_model(run: Run, data: TextDataModule[Any]) -> LightningModule:
     build = _partial(run.config.model)
-    _check_batches(run, data, getattr(build.func, "BATCH", object))
     sizes = {name: len(vocab) for name, vocab in data.vocabs.items()}
 
     def make(options: dict[str, Any]) -> LightningModule:
@@ -68,23 +67,11 @@ def make_model(run: Run, data: TextDataModule[Any]) -> LightningModule:
     model = _without_idle_inheritance(run, "model", make)
     if checkpoint := run.start.checkpoint:
         try:
-            model.load_state_dict(checkpoint["state_dict"])
+            load_weights(model, checkpoint)
         except RuntimeError as error:
             first = str(error).splitlines()[1].strip()[:200]
             raise DataError(f"The model's options do not fit the checkpoint: {first}") from error
     return model
-
-
-def _check_batches(run: Run, data: TextDataModule[Any], taken: type) -> None:
-    split = data.split("train" if run.config.stage == "fit" else run.config.stage)
-    if split.count and taken is not object:
-        batch = split.examples.collate(np.array([split.keep.argmax()]))
-        if not isinstance(batch, taken):
-            raise DataError(
-                f"model={run.choices['model']} takes a {taken.__name__}, and "
-                f"data={run.choices['data']} with these options makes a {type(batch).__name__}. "
-                "Leave `model` out for one that fits, or choose another `data`."
-            )
 
 
 def _without_idle_inheritance(run: Run, group: str, make: Callable[[dict[str, Any]], T]) -> T:

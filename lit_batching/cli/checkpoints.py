@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from lightning.pytorch import LightningModule
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from lit_batching.atomic import replacing
@@ -37,6 +38,11 @@ def write_checkpoint(checkpoint: Checkpoint, path: str | Path) -> None:
     torch.save(checkpoint, content := io.BytesIO())  # whose own writer obscures a full disk
     with replacing(path) as file:
         file.write(content.getbuffer())
+
+
+def load_weights(model: LightningModule, checkpoint: Checkpoint) -> None:
+    model.on_load_checkpoint(checkpoint)
+    model.load_state_dict(checkpoint["state_dict"])
 
 
 def with_record(checkpoint: Checkpoint, **changes: Any) -> Checkpoint:

@@ -7,6 +7,7 @@ from lightning.pytorch import LightningDataModule, LightningModule, Trainer
 from lit_batching.cli.checkpoints import (
     KEY,
     Checkpoint,
+    load_weights,
     read_checkpoint,
     with_record,
     write_checkpoint,
@@ -44,12 +45,12 @@ def fit(
     chosen: Checkpoint = from_rank_0(lambda: read_checkpoint(path))
     if validates:
         if not chosen[KEY].get("validated"):
-            model.load_state_dict(chosen["state_dict"])
+            load_weights(model, chosen)
             chosen = with_record(
                 chosen, metrics=chosen[KEY]["metrics"] | validate(), validated=False
             )
         path, chosen = keeper.best.folder.best, from_rank_0(lambda: keeper.best.settle(chosen))
-    model.load_state_dict(chosen["state_dict"])
+    load_weights(model, chosen)
     if trainer.is_global_zero:
         log.info("The checkpoint to test is %s, from step %d", path, chosen["global_step"])
     return dict(chosen[KEY]["metrics"])

@@ -33,10 +33,8 @@ def run_job(config: DictConfig) -> float | None:
         raise DataError("Give ckpt_path to resume or init_from to start afresh, not both.")
     if stage in ("test", "predict") and not (config.ckpt_path or config.init_from):
         raise DataError(f"stage={stage} needs a trained model. Give ckpt_path=FILE.")
-    launch = launch_of(config)
-    run = Run(
-        config, (folder.start_of_fit if stage == "fit" else folder.start_of_evaluation)(launch)
-    )
+    start = folder.start_of_fit if stage == "fit" else folder.start_of_evaluation
+    run = Run(config, start(launch_of(config)))
     data = make_data(run, folder.path)
     if stage == "report":
         accumulation = config.trainer.accumulate_grad_batches

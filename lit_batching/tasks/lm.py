@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor, from_numpy
+from torch import Tensor, from_numpy, nn
 
 from lit_batching.arrays import Bools, Ints, offsets_of, spread
 from lit_batching.errors import DataError
@@ -26,9 +26,11 @@ from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.loading.reading.id_columns import holds_ids
 from lit_batching.loading.text_datamodule import TextDataModule
 from lit_batching.loading.text_options import Location
+from lit_batching.loading.trainer import attach
 from lit_batching.plan.sizes import Sizes
 from lit_batching.store.ragged import Ragged
 from lit_batching.tasks.for_transformers import causal_inputs
+from lit_batching.tasks.leaks import PackGuard, check_packs
 from lit_batching.text.pretrained import Pretrained
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import Vocab
@@ -53,8 +55,10 @@ class LanguageModelBatch(Batch):
             return self.target_packing.filler
         return mask_padding(self.target_out, self.target_lengths)
 
-    def as_transformers(self) -> dict[str, Any]:
-        """The arguments of a Hugging Face causal model."""
+    def as_transformers(self, model: nn.Module | None = None) -> dict[str, Any]:
+        """The arguments of a Hugging Face causal model. Given it, a pack checks it for leaks."""
+        if self.target_packing:
+            check_packs(model)
         return causal_inputs(self.target_in, self.target_out, self.target_mask, self.target_packing)
 
 
@@ -89,6 +93,11 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
     @property
     def source_vocab(self) -> Vocab:
         return self.target_vocab
+
+    def setup(self, stage: str | None = None) -> None:
+        super().setup(stage)
+        if self.pack and (trainer := self.running_trainer()):
+            attach(PackGuard(), trainer)
 
     def tokenizers(self) -> dict[str, Tokenizer]:
         return {"target": self.text_tokenizer}

@@ -253,7 +253,7 @@ def test_jobs_that_start_together_have_a_folder_each_and_never_share_one(command
         (["trainer.logger=tensorboard"], "takes a Lightning Logger"),
         (["trainer.val_check_interval=500"], "val_check_interval"),
         (["tokens_per_update=256", "trainer.accumulate_grad_batches=8"], "not both"),
-        (["model=pretrained_lm"], "takes a LanguageModelBatch"),
+        (["model=decoder"], "takes LanguageModelBatches"),
     ],
     ids=str,
 )

@@ -11,7 +11,7 @@ from lit_batching import (
 )
 from lit_batching.models import Inflector, Summariser, TextGenerator, Translator
 from lit_batching.models.encoder_decoder import CachedDecoder
-from tests.support import flat, trainer, write_lines, write_pairs
+from tests.support import flat, train_py, trainer, write_lines, write_pairs
 
 LONG = " ".join(["w"] * 120)
 
@@ -84,3 +84,21 @@ def test_a_given_limit_wins(tmp_path, options, wanted):
         write_pairs(tmp_path, split, [("a b", LONG)])
     data = Seq2SeqDataModule(path=tmp_path)
     assert lengths(fitted(Translator, data, **options)[0], data) == [wanted]
+
+
+def test_the_command_line_predicts_with_a_checkpoints_limit(tmp_path):
+    for split in ("train", "valid"):
+        write_pairs(tmp_path, split, [("a b c", "w w w")])
+    idle = "model.width=8", "model.learning_rate=0", "trainer.max_steps=1"
+    train_py(tmp_path / "fit", f"data.path={tmp_path}", *idle)
+    file = tmp_path / "fit/checkpoints/last.ckpt"
+    checkpoint = torch.load(file)
+    weights = checkpoint["state_dict"]  # made to write the commonest token for ever
+    weights["network.decoder.norm.bias"][:] = weights["network.target_embedding.table.weight"][
+        4
+    ] = 9
+    torch.save(checkpoint, file)
+    ask = f"data.predict={write_lines(tmp_path / 'ask.txt', ['a'])}"
+    done, _ = train_py(tmp_path / "predict", "stage=predict", f"ckpt_path={file}", ask)
+    assert (tmp_path / "predict/predictions.txt").read_text().split() == ["w"] * 14
+    assert "1 of 1 outputs reached" in done.stdout + done.stderr

@@ -1,12 +1,13 @@
 """Packed examples never see each other, in any architecture and on any GPU."""
 
+import lightning as L
 import pytest
 import torch
 
-from lit_batching import LanguageModelDataModule, Seq2SeqDataModule
+from lit_batching import DataError, LanguageModelDataModule, Seq2SeqDataModule
 from lit_batching.models import PretrainedLanguageModel, Translator, packed_attention
 from lit_batching.tasks.leaks import keeps_documents_apart
-from tests.support import needs_gpu, write_corpus, write_lines
+from tests.support import needs_gpu, trainer, write_corpus, write_lines
 from tests.text.subword_support import hugging_face_tokenizer, sentences
 
 transformers = pytest.importorskip("transformers")
@@ -74,6 +75,34 @@ def test_the_trial_sees_even_a_faint_leak_and_changes_nothing(own, architecture,
     assert keeps_documents_apart(network) == trusted
     assert all(part.training for part in network.modules())
     assert torch.equal(torch.get_rng_state(), state)
+
+
+class FineTuner(L.LightningModule):
+    def __init__(self, network):
+        super().__init__()
+        self.network = network
+
+    def training_step(self, batch):
+        return self.network(**batch.as_transformers()).loss
+
+    def configure_optimizers(self):
+        return torch.optim.SGD(self.parameters())
+
+
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_a_users_model_that_keeps_documents_apart_takes_packs(tmp_path, own, architecture):
+    run = trainer(max_steps=2)
+    run.fit(FineTuner(tiny(architecture, own)), documents(tmp_path, own, pack=True))
+    assert run.global_step == 2
+
+
+@pytest.mark.parametrize("architecture", ["bloom", "mamba"])
+def test_a_users_model_that_leaks_is_refused(tmp_path, own, architecture):
+    data = documents(tmp_path, own, pack=True)
+    with pytest.raises(DataError, match="Set pack=False"):
+        next(iter(data.train_dataloader())).as_transformers(tiny(architecture, own))
+    with pytest.raises(DataError, match="Set pack=False"):
+        trainer(max_steps=1).fit(FineTuner(tiny(architecture, own)), data)
 
 
 def test_a_pack_has_the_boundaries_that_the_collator_of_transformers_gives(tmp_path, own):

@@ -52,3 +52,10 @@ def test_every_stage_refuses_another_tasks_batches(tmp_path, stage):
     data = Seq2SeqDataModule(path=write_corpus(tmp_path))
     with pytest.raises(DataError, match="LanguageModelBatch"):
         getattr(trainer(), stage)(models.LanguageModel({"target": 50}), datamodule=data)
+
+
+@pytest.mark.parametrize("layout", ["as_transformers", "as_fairseq"])
+def test_attributes_are_not_passed_off_as_a_sequence(tmp_path, layout):
+    data = TextGenDataModule(path=write_corpus(tmp_path), source_format="attributes")
+    with pytest.raises(DataError, match="one sequence a row"):
+        getattr(next(iter(data.train_dataloader())), layout)()

@@ -72,7 +72,8 @@ class Attributes(Side):
             ids[:, place] = column.table.take(column.rows.at(column.rows.starts.take(rows)))
             ids[column.rows.lengths.take(rows) == 0, place] = column.vocab.unk_id
         lengths = np.full(len(rows), len(self.columns))
-        return {"source": from_numpy(ids), "source_lengths": from_numpy(lengths)}
+        source = {"source": from_numpy(ids), "source_lengths": from_numpy(lengths)}
+        return {**source, "of_attributes": True}
 
 
 class Nested(Side):
