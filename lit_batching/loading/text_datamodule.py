@@ -33,8 +33,9 @@ class TextDataModule(Carving[B_co]):
         corpus = self.required(split)
         if not any(column in reader.names for reader in corpus.readers):
             raise DataError(f"The {split} split has no {column}. Give it one, or only predict.")
-        rows = index.tolist() if hasattr(index, "tolist") else index
-        return self.as_text(corpus, column, corpus.text(column, np.array(rows, np.int64)))
+        rows = np.array(index.tolist() if hasattr(index, "tolist") else index, np.int64)
+        rows = rows.clip(min=0)  # filler gets some text, as it has some ids
+        return self.as_text(corpus, column, corpus.text(column, rows))
 
     def read(self, split: str) -> Corpus | None:
         if split == "predict" and self.predict is None:
