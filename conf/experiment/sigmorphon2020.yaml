@@ -11,7 +11,6 @@ published:
   test: ${base_url}/GOLD-TEST/${data.language}.tst
 
 monitor: val/accuracy
-monitor_mode: max
 
 data:
   language: deu

@@ -5,7 +5,6 @@ defaults:
   - override /data: tree
 
 monitor: val/root_accuracy
-monitor_mode: max
 
 data:
   lowercase: true

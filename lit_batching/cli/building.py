@@ -15,6 +15,7 @@ from lit_batching.cli.run import Run
 from lit_batching.cli.toys import toy_options
 from lit_batching.errors import DataError, IdleOption
 from lit_batching.loading.options import SPLITS
+from lit_batching.loading.reading.trained import history_in, history_state
 from lit_batching.loading.text_datamodule import TextDataModule
 
 log = logging.getLogger("lit_batching")
@@ -45,6 +46,7 @@ def make_data(run: Run, folder: Path) -> TextDataModule[Any]:
                 raise DataError(
                     f"The checkpoint is for data={run.start.record['choices']['data']}."
                 )
+            state = state | history_state(history_in(state))  # which outlasts the old corpus
             data.load_state_dict(state if run.start.resumes else state | OF_THE_OLD_CORPUS)
         if (stage := run.config.stage) != "report":
             data.setup(stage)

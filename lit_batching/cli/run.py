@@ -11,7 +11,7 @@ from lit_batching.cli.checkpoints import FORMAT_VERSION, KEY, read_checkpoint
 from lit_batching.cli.folder import Start
 from lit_batching.cli.launch import CHOICES, GROUPS, chosen, launch_of, typed
 from lit_batching.cli.monitor import Monitor
-from lit_batching.formats.layout import split_files
+from lit_batching.formats.layout import split_files, split_folders
 from lit_batching.loading.options import SPLITS
 
 # Typing the first of these also discards the checkpoint's values for the others.
@@ -101,4 +101,5 @@ def _found_in(path: object) -> set[str]:
     """The sizes to carve that a typed folder makes needless, by holding those splits."""
     if not isinstance(path, str) or not Path(path).is_dir():
         return set()
-    return {f"{split}_size" for split in ("val", "test") if split_files(Path(path), split)}
+    finders = split_files, split_folders
+    return {f"{s}_size" for s in ("val", "test") if any(find(Path(path), s) for find in finders)}

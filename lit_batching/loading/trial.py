@@ -18,9 +18,9 @@ from torch import Tensor
 from lit_batching.errors import DataError
 from lit_batching.loading.batch import Batch
 from lit_batching.loading.namespaces import DataModule
+from lit_batching.loading.trainer import is_sharded
 
 RESERVED_COPIES = 3  # of the weights: accumulated gradients, and Adam's two moments
-SHARDING = {"FSDPStrategy", "ModelParallelStrategy", "DeepSpeedStrategy"}
 FIX = "Set max_tokens to a number."
 
 
@@ -31,11 +31,10 @@ class Trial:
     trainer: Trainer | None
 
     def __post_init__(self) -> None:
-        strategy = type(self.trainer and self.trainer.strategy)
-        if SHARDING.intersection(kind.__name__ for kind in strategy.__mro__):
+        if self.trainer and is_sharded(self.trainer):
             raise DataError(
-                f"max_tokens=auto cannot search under {strategy.__name__}, where a rank that runs "
-                f"out of memory leaves the others waiting for its weights. {FIX}"
+                f"max_tokens=auto cannot search under {type(self.trainer.strategy).__name__}, "
+                f"where a rank that runs out of memory leaves the others waiting. {FIX}"
             )
 
     def survives(self, batch: Batch) -> bool:

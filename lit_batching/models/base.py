@@ -8,6 +8,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from lit_batching.loading.by_corpus import log_by_corpus
+from lit_batching.loading.reading.trained import ON_MODEL, history_in
 from lit_batching.loading.results import log_mean
 
 
@@ -18,6 +19,11 @@ class ReferenceModel(LightningModule):
         super().__init__()
         self.learning_rate, self.warmup_steps = learning_rate, warmup_steps
         self._seed = 0
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """So that after `load_from_checkpoint`, no split is carved from what this trained on."""
+        states = (one for one in checkpoint.values() if isinstance(one, dict) and "carving" in one)
+        setattr(self, ON_MODEL, [training for state in states for training in history_in(state)])
 
     def on_train_start(self) -> None:
         self._seed = getattr(self.data, "seed", 0)

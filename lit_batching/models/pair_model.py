@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor
 
+from lit_batching.atomic import write_text
 from lit_batching.errors import DataError, check_whole
 from lit_batching.formats.databin import DataBin
 from lit_batching.loading.batch import Batch
@@ -61,6 +62,7 @@ class PairModel(CheckedModel):
         checkpoint["target_lengths"] = asdict(self.target_lengths)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
         self.target_lengths = TargetLengths(**checkpoint.get("target_lengths", {}))
 
     def output_limits(self, batch: PairBatch) -> Tensor:
@@ -131,5 +133,5 @@ class PairModel(CheckedModel):
         if self.trainer.is_global_zero:
             folder = Path(self.trainer.default_root_dir)
             folder.mkdir(parents=True, exist_ok=True)
-            (folder / "bleu_signature.txt").write_text(signature + "\n")
+            write_text(folder / "bleu_signature.txt", signature + "\n")
         return {"bleu": score}

@@ -10,7 +10,7 @@ import numpy as np
 from torch import Tensor, from_numpy, nn
 
 from lit_batching.arrays import Bools, Ints, offsets_of, spread
-from lit_batching.errors import DataError
+from lit_batching.errors import DataError, IdleOption
 from lit_batching.formats.documents import document_files, without_blanks
 from lit_batching.formats.files import plain_name
 from lit_batching.formats.layout import existing
@@ -132,9 +132,10 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
     def _check_one_sided(self) -> None:
         for option in ("source", "languages"):
             if getattr(self, option) is not None:
-                raise DataError(
-                    f"A language model reads one text, which `target` names. Remove `{option}`. "
-                    "For prompts and completions, join them in one column or use data=seq2seq."
+                raise IdleOption(
+                    option,
+                    "A language model reads one text, which `target` names. For prompts and "
+                    "completions, join them in one column or use data=seq2seq.",
                 )
 
     def _is_text(self, file: Path) -> bool:

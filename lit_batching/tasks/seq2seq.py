@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lit_batching.errors import DataError, check_choice
+from lit_batching.errors import DataError, IdleOption, check_choice
 from lit_batching.formats import parallel
 from lit_batching.formats.cells import is_number
 from lit_batching.formats.databin import DataBin
@@ -108,6 +108,11 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
             position_offset=self.position_offset,
         )
 
+    def _check_options(self) -> None:
+        super()._check_options()
+        if not self.source_end and self.text_tokenizer.template("source"):
+            raise IdleOption("source_end", "This tokenizer adds its model's own markers.")
+
     def _is_table(self, file: Path) -> bool:
         """Column numbers make any file a table, and a language suffix makes it plain text."""
         if plain_suffix(file)[1:] in (self.source, self.target):
@@ -155,14 +160,11 @@ class Seq2SeqDataModule(TextDataModule[PairBatch]):
         readers = [parallel.reader(side, files, self.encoding) for side, files in sides.items()]
         for_text = {
             "source_prefix": self.source_prefix,
-            "tokenizer=characters": self.tokenizer == "characters",
+            "tokenizer": self.tokenizer == "characters",
             "lowercase": self.lowercase,
             "normalize": self.normalize,
         }
-        asked = [option for option, value in for_text.items() if value]
-        if asked and readers and isinstance(readers[0], DataBin):
-            raise DataError(
-                f"{readers[0].files[0]} is tokenised already, so {' and '.join(asked)} cannot "
-                "apply. Leave that out, or give the text."
-            )
+        for option, value in for_text.items():
+            if value and readers and isinstance(readers[0], DataBin):
+                raise IdleOption(option, f"{readers[0].files[0]} is tokenised already.")
         return readers

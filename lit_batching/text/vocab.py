@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lit_batching.arrays import Ints
+from lit_batching.atomic import write_text
 from lit_batching.errors import DataError, check_choice, check_version, check_whole
 from lit_batching.formats.dictionary import read_listing
 from lit_batching.formats.layout import PathLike
@@ -81,7 +82,7 @@ class Vocab:
     def save(self, path: PathLike) -> None:
         if Path(path).suffix != ".json":
             raise DataError(f"Vocabularies are saved as JSON: end {path} in .json.")
-        Path(path).write_text(json.dumps(self.state(), ensure_ascii=False), encoding="utf-8")
+        write_text(path, json.dumps(self.state(), ensure_ascii=False))
 
     def state(self) -> dict[str, Any]:
         return {

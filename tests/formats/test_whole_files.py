@@ -226,7 +226,7 @@ def test_data_bin_shards_hold_no_file_open(tmp_path):
 @pytest.mark.parametrize("option", [{"lowercase": True}, {"normalize": "NFC"}])
 def test_a_data_bin_refuses_options_for_text(tmp_path, option):
     write_databin(tmp_path, "train", [([4], [5])])
-    with pytest.raises(DataError, match=f"tokenised already, so {next(iter(option))} cannot"):
+    with pytest.raises(DataError, match=f"tokenised already. Leave `{next(iter(option))}`"):
         Seq2SeqDataModule(path=tmp_path, **option).setup("fit")
 
 

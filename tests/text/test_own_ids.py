@@ -226,8 +226,8 @@ def test_a_checkpoint_with_no_limit_keeps_its_parts(limited):
 
 
 def test_a_language_model_refuses_a_source(tmp_path):
-    with pytest.raises(DataError, match="Remove `source`"):
+    with pytest.raises(DataError, match="Leave `source` out"):
         LanguageModelDataModule(source="prompt", target="completion")
     corpora = {"a": {"path": write_pairs(tmp_path, "train", PAIRS), "source": "src"}}
-    with pytest.raises(DataError, match="Remove `source`"):
+    with pytest.raises(DataError, match="Leave `source` out"):
         LanguageModelMixtureDataModule(corpora=corpora).setup()
