@@ -58,7 +58,7 @@ class KeepCheckpoints(Checkpoint):
     def __init__(self, best: Best, stopping: str) -> None:
         self.best, self.stopping = best, stopping
         self._validated_step = -1
-        self._scheduled = False
+        self._scheduled = self._cut_short = False
 
     def on_save_checkpoint(
         self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
@@ -75,7 +75,12 @@ class KeepCheckpoints(Checkpoint):
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if (batch_idx + 1) % STEPS_BETWEEN_LOOKS == 0 and from_rank_0(self._is_overdue):
+        stops = trainer.should_stop and trainer.fit_loop._can_stop_early
+        ends = stops or trainer.global_step == trainer.max_steps
+        # Lightning will end this epoch as if it were whole, which costs early stopping a chance.
+        self._cut_short = ends and not trainer.is_last_batch
+        looks = (batch_idx + 1) % STEPS_BETWEEN_LOOKS == 0
+        if self._cut_short or (looks and from_rank_0(self._is_overdue)):
             self._save_last(trainer)
 
     def on_validation_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -96,7 +101,8 @@ class KeepCheckpoints(Checkpoint):
             self._save_if_best(trainer)
         out_of_epochs = trainer.current_epoch + 1 == trainer.max_epochs
         # Not at the run's end, by when a callback may have put averages in place of the weights.
-        if stop.unsaved or trainer.should_stop or out_of_epochs or step == trainer.max_steps:
+        ends = trainer.should_stop or out_of_epochs or step == trainer.max_steps
+        if stop.unsaved or (ends and not self._cut_short):
             self._save_last(trainer)
 
     def on_exception(self, trainer: Trainer, module: LightningModule, error: BaseException) -> None:
