@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,8 @@ def corpora():
     if not folder or not Path(folder).is_dir():
         pytest.skip("LIT_BATCHING_CORPORA does not name the folder of real corpora")
     return Path(folder)
+
+
+def pytest_configure():
+    """A shell's background jobs ignore Ctrl-C, and so would the runs that tests interrupt."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

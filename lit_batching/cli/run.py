@@ -91,7 +91,8 @@ class Run:
         keys = [name.split(".") for name in typed()]
         given = {key[:2][-1] for key in keys if len(key) == 1 or key[0] in (group, "trainer")}
         given |= {other for name in given for other in REPLACES.get(name, ())}
-        if given.intersection(PADDED_ONLY) and OmegaConf.is_interpolation(self.config.data, "pack"):
+        data = self.config.data
+        if given & {*PADDED_ONLY} and "pack" in data and OmegaConf.is_interpolation(data, "pack"):
             given.add("pack")
         known = set(self.config[group]) - given - _found_in(self.config.data.get("path"))
         return {name: value for name, value in saved.items() if name in known and name[0] != "_"}

@@ -266,9 +266,10 @@ def test_what_is_bound_to_fail_is_one_line_before_the_first_step(
 
 
 def test_a_score_where_more_is_better_is_maximised_unasked(tmp_path):
-    options = "data=tree", "model.width=16", "monitor=val/accuracy", "model.warmup_steps=1"
-    options += ("trainer.limit_train_batches=9",)
-    train_py(tmp_path / "first", *options, "trainer.max_epochs=2")
+    options = "data=tree", "model.width=16", "monitor=val/accuracy", "model.warmup_steps=40"
+    options += ("data.batch_size=25", "trainer.limit_train_batches=9")
+    for epochs in (1, 2):
+        train_py(tmp_path / "first", *options, f"trainer.max_epochs={epochs}")
     resume = f"ckpt_path={tmp_path}/first/checkpoints/last.ckpt", options[-1]
     _, metrics = train_py(tmp_path, *resume, "trainer.max_epochs=3")
     rows = curves(tmp_path / "first") + curves(tmp_path)

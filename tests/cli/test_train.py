@@ -54,7 +54,8 @@ def test_a_checkpoint_and_an_input_are_all_that_later_stages_need(tmp_path):
     ]
     assert answers[1][1:] == answers[0]
 
-    other = write_databin(tmp_path, "train", [([4, 5], [6])] * 4)
+    data.mkdir()
+    other = write_databin(data, "train", [([4, 5], [6])] * 4)
     train_py(
         tmp_path / "tuned", f"init_from={checkpoint}", f"data.path={other}", "trainer.max_epochs=1"
     )

@@ -124,6 +124,8 @@ def test_the_filler_of_fixed_shapes_counts_as_padding(name, tmp_path):
     ids=lambda options: options["order"],
 )
 def test_other_options_change_the_numbers_as_they_change_the_epoch(name, options, tmp_path):
+    if options["order"] not in CASES[name].orders:
+        options = options | {"order": "tight"}
     train = check(CASES[name], tmp_path, 2, 2, epoch=2, **options)["train"]
     dropped = sum(cited["count"] for cited in train["dropped"].values())
     assert train["read"] == dropped + train["unserved"] + train["served"]

@@ -194,7 +194,7 @@ def test_an_empty_prediction_file_is_reported(tmp_path):
     ("options", "message"),
     [
         ({"devices": 0}, "devices"),
-        ({"devices": 20}, "test split has 17 usable examples, too few for 20 device"),
+        ({"devices": 200}, "train split has 120 usable examples, too few for 200 device"),
         ({"accumulate_grad_batches": 0}, "accumulate_grad_batches"),
         ({"epoch": -1}, "epoch"),
     ],

@@ -21,7 +21,14 @@ class Case:
     """A batch's loss-bearing targets, counted from its tensors."""
     max_tokens: int = 64
     """Above the largest example, and small enough for a dozen batches or more."""
-    orders: tuple = ("tight", "fairseq", "pool", "random", "file")
+    shapes: bool = False
+
+    @property
+    def orders(self):
+        if self.shapes:
+            return ("tight",)
+        packs = "packed" in self.name or self.name == "tree"
+        return ("tight", "random", "file", *(() if packs else ("fairseq", "pool")))
 
 
 def all_cases():

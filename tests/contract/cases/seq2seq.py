@@ -14,7 +14,7 @@ def case(name, budget=lambda cells: cells, **own):
         index={"train": range(120), "val": range(23), "test": range(17)},
         cells=lambda batch: max(batch.source.numel(), batch.target_out.numel()),
         targets=lambda batch: int((~batch.target_mask).sum()),
-        orders=("tight",) if "max_shapes" in own else Case.orders,
+        shapes="max_shapes" in own,
     )
 
 
