@@ -62,7 +62,9 @@ def cold_cache(path):
     """Loads the model, then reads, encodes and stores the corpus. Returns its tokens."""
     with tempfile.TemporaryDirectory() as cache:
         data = Seq2SeqDataModule(path=FOLDER, tokenizer=path, cache_dir=cache, **LANGUAGES)
-        return sum(int(side.rows.lengths.sum()) for side in data.input("train").tokens.values())
+        return sum(
+            int(side.rows.lengths.sum()) for side in data.feed.supply.input("train").tokens.values()
+        )
 
 
 def compare(name, path, lines):

@@ -121,7 +121,7 @@ def compared(unit, ours, plain):
 
 def label_speed(options):
     data = ExtractiveDataModule(**options)
-    corpus, sample = data.input("train"), np.arange(100)
+    corpus, sample = data.feed.supply.input("train"), np.arange(100)
     sides = [corpus.tokens[name].select(slice(10_000)) for name in ("source", "target")]
     seconds, blocks = best_time(lambda: list(greedy_labels(*sides)), 2)
     fewer = ExtractiveDataModule(**generated(2000)) if "train" in options else data

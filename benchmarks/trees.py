@@ -52,7 +52,7 @@ def generated(count):
 
 def parsing(name, data):
     """Both parsers start from text in memory. Ours also numbers the labels and words."""
-    reader, count = data.input("train").readers[0], data.split("train").count
+    reader, count = data.feed.supply.input("train").readers[0], data.feed.split("train").count
     sample = data.texts("train", "target", range(min(count, SAMPLE)))
     repeats = 1 if count > SAMPLE else 5
 
@@ -102,7 +102,7 @@ def geometric_time(batches, fields):
 
 def batching(name, data):
     """Ours is a whole epoch from the cache, with its shuffle, and each schedule cut into levels."""
-    loader, count = data.train_dataloader(), data.split("train").count
+    loader, count = data.train_dataloader(), data.feed.split("train").count
 
     def ours():
         for batch in loader:

@@ -1,11 +1,10 @@
 """NumPy types and idioms that every layer shares."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Ints = NDArray[np.integer[Any]]
@@ -55,10 +54,3 @@ def span_hashes(values: Ints, lengths: Ints) -> Array:
         bits *= np.uint64(multiplier)
     bits ^= bits >> np.uint64(31)
     return span_sums(mixed, lengths).view(np.uint64)
-
-
-def mapped(path: Path, dtype: DTypeLike, count: int) -> Array:
-    if not count:
-        return np.empty(0, dtype)  # an empty file cannot be mapped
-    # A plain view, because the memmap subclass adds microseconds to every index.
-    return np.asarray(np.memmap(path, dtype, "r", shape=count))

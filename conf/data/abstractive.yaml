@@ -2,3 +2,7 @@
 defaults:
   - /arguments@data: AbstractiveDataModule
   - override /model: summariser
+  - _self_
+
+data:
+  copy: ${takes_copy:} # unless the model cannot, as a pretrained one

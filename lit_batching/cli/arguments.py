@@ -30,6 +30,11 @@ def register_arguments() -> None:
         node = {"_target_": _target(cls), **defaults}
         ConfigStore.instance().store(group="arguments", name=cls.__name__, node=node)
     OmegaConf.register_new_resolver("packs_if_possible", _packs_if_possible, replace=True)
+    OmegaConf.register_new_resolver("takes_copy", _takes_copy, replace=True)
+
+
+def _takes_copy(*, _root_: DictConfig) -> bool:
+    return "copy" in (_root_.get("model") or {})
 
 
 def _packs_if_possible(*, _root_: DictConfig) -> bool:

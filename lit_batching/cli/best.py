@@ -14,7 +14,7 @@ from lit_batching.cli.checkpoints import (
     with_record,
     write_checkpoint,
 )
-from lit_batching.cli.folder import Folder
+from lit_batching.cli.folder import RunFolder
 from lit_batching.cli.monitor import Monitor
 
 log = logging.getLogger("lit_batching")
@@ -25,7 +25,7 @@ DISPLACED = "best-on-schedule.ckpt"
 class Best:
     """Only rank 0 may call these."""
 
-    def __init__(self, folder: Folder, monitor: Monitor) -> None:
+    def __init__(self, folder: RunFolder, monitor: Monitor) -> None:
         self.folder, self.monitor = folder, monitor
         self._displaced = folder.checkpoints / DISPLACED
         self._badness: float | None = None

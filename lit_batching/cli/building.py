@@ -11,17 +11,23 @@ from lightning.pytorch import LightningModule
 from omegaconf import DictConfig
 
 from lit_batching.cli.checkpoints import load_weights
+from lit_batching.cli.launch import typed
 from lit_batching.cli.run import Run
 from lit_batching.cli.toys import toy_options
+from lit_batching.corpus.catalog import CHECKPOINTED
+from lit_batching.corpus.trained import history_in, history_state
 from lit_batching.errors import DataError, IdleOption
-from lit_batching.loading.options import SPLITS
-from lit_batching.loading.reading.trained import history_in, history_state
-from lit_batching.loading.text_datamodule import TextDataModule
+from lit_batching.lightning.text_datamodule import TextDataModule
+from lit_batching.options import SPLITS
 
 log = logging.getLogger("lit_batching")
 
 T = TypeVar("T")
 
+OF_THE_VOCABULARY = (
+    *("tokenizer", "special_tokens", "lowercase", "normalize"),
+    *("vocab_size", "min_count", "share_vocab", "special_ids"),
+)
 OF_THE_OLD_CORPUS = dict.fromkeys(("length_limits", "found_budget", "carving")) | {
     "columns": [None] * 2
 }
@@ -42,15 +48,15 @@ def make_data(run: Run, folder: Path) -> TextDataModule[Any]:
         options |= {name: value for name, value in toy.items() if options[name] is None}
         data: TextDataModule[Any] = _partial(run.config.data)(**options)
         if checkpoint := run.start.checkpoint:
-            if (state := checkpoint.get(type(data).__qualname__)) is None:
-                raise DataError(
-                    f"The checkpoint is for data={run.start.record['choices']['data']}."
-                )
+            _check_typed(run, data, options)
+            state: dict[str, Any] = _state_in(checkpoint, data, run) | {
+                "defaults": {}
+            }  # the run's record has them
             state = state | history_state(history_in(state))  # which outlasts the old corpus
             data.load_state_dict(state if run.start.resumes else state | OF_THE_OLD_CORPUS)
         if (stage := run.config.stage) != "report":
             data.setup(stage)
-        if stage == "fit" and data.input("test") is not None:
+        if stage == "fit" and data.feed.has("test"):
             data.setup("test")  # a bad file should not wait for the end of training
         return data
 
@@ -74,6 +80,23 @@ def make_model(run: Run, data: TextDataModule[Any]) -> LightningModule:
             first = str(error).splitlines()[1].strip()[:200]
             raise DataError(f"The model's options do not fit the checkpoint: {first}") from error
     return model
+
+
+def _state_in(checkpoint: dict[str, Any], data: TextDataModule[Any], run: Run) -> dict[str, Any]:
+    """A task's mixture, such as data=lm_mixture, shares its checkpoints."""
+    mixtures = [kind for kind in type(data).__subclasses__() if kind.FOLDERS_ARE_CORPORA]
+    related = type(data).__bases__ if data.FOLDERS_ARE_CORPORA else mixtures
+    for kind in (type(data), *(() if run.start.resumes else related)):
+        if kind.__qualname__ in checkpoint:
+            return dict(checkpoint[kind.__qualname__])
+    raise DataError(f"The checkpoint is for data={run.start.record['choices']['data']}. Use that.")
+
+
+def _check_typed(run: Run, data: TextDataModule[Any], options: dict[str, Any]) -> None:
+    saved = run.start.record["data"]
+    for name in (*OF_THE_VOCABULARY, *CHECKPOINTED, *data.CHECKPOINTED):
+        if f"data.{name}" in typed() and saved.get(name, options[name]) != options[name]:
+            raise IdleOption(f"data.{name}", f"The model was trained with {name}={saved[name]}.")
 
 
 def _without_idle_inheritance(run: Run, group: str, make: Callable[[dict[str, Any]], T]) -> T:

@@ -15,7 +15,7 @@ from lit_batching.cli.checkpoints import (
 from lit_batching.cli.folder import Start
 from lit_batching.cli.keeping import KeepCheckpoints, metrics_of
 from lit_batching.cli.run import Run
-from lit_batching.loading.ranks import from_rank_0
+from lit_batching.feed.ranks import from_rank_0
 
 log = logging.getLogger("lit_batching")
 

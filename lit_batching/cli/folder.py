@@ -42,7 +42,7 @@ class Start:
         return Start(Path(path), read_checkpoint(path), resumes=bool(ckpt_path))
 
 
-class Folder:
+class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path, self.checkpoints = path, path / "checkpoints"
         self.last, self.best = self.checkpoints / "last.ckpt", self.checkpoints / "best.ckpt"

@@ -12,14 +12,14 @@ from omegaconf import DictConfig
 
 from lit_batching.cli.building import make_data, make_model
 from lit_batching.cli.fitting import fit
-from lit_batching.cli.folder import Folder
+from lit_batching.cli.folder import RunFolder
 from lit_batching.cli.launch import launch_of
 from lit_batching.cli.report import write_report
 from lit_batching.cli.run import Run
 from lit_batching.cli.trainer import count_ranks, make_trainer, validates
 from lit_batching.errors import DataError, check_choice
-from lit_batching.loading.resume import CHECKPOINT_KEY
-from lit_batching.loading.text_datamodule import TextDataModule
+from lit_batching.lightning.resume import CHECKPOINT_KEY
+from lit_batching.lightning.text_datamodule import TextDataModule
 
 log = logging.getLogger("lit_batching")
 
@@ -27,7 +27,7 @@ STAGES = ("fit", "test", "predict", "report")
 
 
 def run_job(config: DictConfig) -> float | None:
-    stage, folder = config.stage, Folder(Path(HydraConfig.get().runtime.output_dir))
+    stage, folder = config.stage, RunFolder(Path(HydraConfig.get().runtime.output_dir))
     check_choice("stage", stage, STAGES)
     if config.ckpt_path and config.init_from:
         raise DataError("Give ckpt_path to resume or init_from to start afresh, not both.")
@@ -60,7 +60,7 @@ def _run_stage(
     if stage == "predict":
         trainer.predict(model, datamodule=data, return_predictions=False)
         return {}
-    tests = stage == "test" or data.input("test") is not None
+    tests = stage == "test" or data.feed.has("test")
     if stage == "fit":
         if tests and not is_overridden("test_step", model):
             log.warning("The test split will not be scored, as the model has no test_step.")
@@ -71,11 +71,11 @@ def _run_stage(
     return metrics
 
 
-def _check_resumable(run: Run, data: TextDataModule[Any], folder: Folder) -> None:
+def _check_resumable(run: Run, data: TextDataModule[Any], folder: RunFolder) -> None:
     start = run.start
     if run.options("model").get("learning_rate") != start.record["model"].get("learning_rate"):
         raise DataError("A resumed run keeps its learning rate. To change it, use init_from.")
     progress = (start.checkpoint or {}).get(CHECKPOINT_KEY)
-    changed = progress and progress["loader"]["data"] != data.split("train").fingerprint
+    changed = progress and progress["loader"]["data"] != data.feed.split("train").fingerprint
     if changed and start.requeued and data.on_changed_data == "error":
         raise folder.taken("whose training data has changed since")

@@ -12,8 +12,8 @@ from lit_batching.cli.best import Best
 from lit_batching.cli.checkpoints import KEY
 from lit_batching.cli.signals import stop
 from lit_batching.errors import DataError
-from lit_batching.loading.ranks import from_rank_0, gather
-from lit_batching.loading.trainer import validation_is_scheduled
+from lit_batching.feed.ranks import from_rank_0, gather
+from lit_batching.lightning.trainer import validation_is_scheduled
 
 SECONDS_UNSAVED = 900
 STEPS_BETWEEN_LOOKS = 50  # at the clock, on which the ranks must agree

@@ -53,7 +53,7 @@ def _implied(record: dict[str, Any]) -> Launch:
     """Of a record with no launch, whose defaults may have been others: what is typed now."""
     names = {name if "." in name else f"data.{name}" for name in typed()}
     options = _flat(record, *GROUPS)
-    return record["choices"] | {name: options[name] for name in names & options.keys()}
+    return dict(record["choices"]) | {name: options[name] for name in names & options.keys()}
 
 
 def _flat(options: dict[str, Any], *groups: str) -> Launch:

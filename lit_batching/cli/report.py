@@ -5,19 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from lit_batching.extras import MissingExtra
-from lit_batching.loading.datamodule import BudgetDataModule
-from lit_batching.loading.reporting.report import make_report
+from lit_batching.lightning.datamodule import BudgetDataModule
 
 log = logging.getLogger("lit_batching")
 
 
 def write_report(
-    data: BudgetDataModule[Any, Any],
+    data: BudgetDataModule[Any],
     devices: int,
     folder: Path,
     accumulate_grad_batches: int | None = None,
 ) -> None:
-    report = make_report(data, devices=devices, accumulate_grad_batches=accumulate_grad_batches)
+    report = data.report(devices=devices, accumulate_grad_batches=accumulate_grad_batches)
     report.save(folder / "report.json")
     print(report)
     try:

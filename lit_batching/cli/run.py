@@ -12,7 +12,7 @@ from lit_batching.cli.folder import Start
 from lit_batching.cli.launch import CHOICES, GROUPS, chosen, launch_of, typed
 from lit_batching.cli.monitor import Monitor
 from lit_batching.formats.layout import split_files, split_folders
-from lit_batching.loading.options import SPLITS
+from lit_batching.options import SPLITS
 
 # Typing the first of these also discards the checkpoint's values for the others.
 REPLACES = {

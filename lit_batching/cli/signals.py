@@ -8,7 +8,7 @@ from subprocess import Popen, TimeoutExpired
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
-from torch.multiprocessing import ProcessExitedException
+from torch.multiprocessing.spawn import ProcessExitedException
 
 SIGNALS = (signal.SIGTERM, signal.SIGINT)
 GRACE = 10  # seconds for the other ranks to exit, before they are killed

@@ -15,23 +15,23 @@ from omegaconf import DictConfig
 from lit_batching.cli.best import Best
 from lit_batching.cli.checkpoints import AtomicCheckpoints
 from lit_batching.cli.curves import Curves
-from lit_batching.cli.folder import Folder
+from lit_batching.cli.folder import RunFolder
 from lit_batching.cli.keeping import AddRecord, KeepCheckpoints, SameStart
 from lit_batching.cli.launch import typed
 from lit_batching.cli.monitor import CheckMonitor
 from lit_batching.cli.run import Run
 from lit_batching.cli.signals import SpawnedRanksListen, stop
 from lit_batching.errors import DataError
-from lit_batching.loading.results import PredictionWriter
-from lit_batching.loading.text_datamodule import TextDataModule
-from lit_batching.loading.trainer import is_a, is_sharded
+from lit_batching.lightning.text_datamodule import TextDataModule
+from lit_batching.lightning.trainer import is_a, is_sharded
+from lit_batching.lightning.writer import PredictionWriter
 from lit_batching.models.base import ReferenceModel
 
 OBJECTS = {"logger": "Logger", "callbacks": "Callback"}
 
 
 def make_trainer(
-    run: Run, data: TextDataModule[Any], model: LightningModule, folder: Folder
+    run: Run, data: TextDataModule[Any], model: LightningModule, folder: RunFolder
 ) -> Trainer:
     options = _options(run)
     options["default_root_dir"] = options["default_root_dir"] or folder.path
@@ -65,7 +65,7 @@ def make_trainer(
 
 def validates(run: Run, data: TextDataModule[Any], model: LightningModule) -> bool:
     wanted = run.config.trainer.limit_val_batches != 0 and is_overridden("validation_step", model)
-    return wanted and data.input("val") is not None
+    return wanted and data.feed.has("val")
 
 
 def count_ranks(trainer: DictConfig) -> int:
@@ -95,7 +95,7 @@ def _listed(option: Any) -> list[Any]:
 
 
 def _callbacks(
-    run: Run, data: TextDataModule[Any], model: LightningModule, folder: Folder
+    run: Run, data: TextDataModule[Any], model: LightningModule, folder: RunFolder
 ) -> list[Callback]:
     trainer, monitor = run.config.trainer, run.monitor
     callbacks = [

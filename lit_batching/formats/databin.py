@@ -21,7 +21,7 @@ REMAKE = "Copy it again, or rerun fairseq-preprocess."
 
 
 @dataclass(frozen=True)
-class Shard:
+class Binary:
     """Item i has `sizes[i]` values from `pointers[i] // unit`, each `shift` above its id."""
 
     values: Array
@@ -41,13 +41,15 @@ class DataBin(Reader):
     def inputs(self) -> list[Path]:
         return [*self.files, *(file.with_suffix(".idx") for file in self.files), self.dictionary]
 
-    def open(self) -> tuple[list[Array], pa.Array]:
-        """Each shard's stored values, and the word for each value. Special ids have none."""
-        shards = [_open_shard(file) for file in self.files]
-        if len({shard.shift for shard in shards}) > 1:
+    def values(self, file: Path) -> Array:
+        return _open_shard(file).values
+
+    @cached_property
+    def words(self) -> pa.Array:
+        """The word for each stored value. Special ids have none."""
+        if len(shifts := {_open_shard(file).shift for file in self.files}) > 1:
             raise DataError(f"The shards of {self.files[0]} mix legacy and mmap formats. {REMAKE}")
-        words = [None] * (SPECIALS + shards[0].shift) + self._words
-        return [shard.values for shard in shards], pa.array(words, pa.string())
+        return pa.array([None] * (SPECIALS + shifts.pop()) + self._words, pa.string())
 
     def blocks(self, file: Path) -> Iterator[Block]:
         shard = _open_shard(file)
@@ -76,7 +78,7 @@ class DataBin(Reader):
     def _words(self) -> list[str]:
         return read_dictionary(self.dictionary)
 
-    def _check_ids(self, file: Path, shard: Shard) -> None:
+    def _check_ids(self, file: Path, shard: Binary) -> None:
         size = SPECIALS + len(self._words)
         for part in chunks(len(shard.values)):
             ids = shard.values[part].astype(np.int64) - shard.shift
@@ -89,7 +91,7 @@ class DataBin(Reader):
                 )
 
 
-def _open_shard(file: Path) -> Shard:
+def _open_shard(file: Path) -> Binary:
     index_file = file.with_suffix(".idx")
     index = _map(index_file, "u1")
     legacy = index[:8].tobytes() == LEGACY_MAGIC
@@ -114,7 +116,7 @@ def _open_shard(file: Path) -> Shard:
     if len(values) != needed:
         state = "is truncated" if len(values) < needed else "is longer than its index"
         raise DataError(f"{file} {state}: {len(values):,} ids, not {needed:,}. {REMAKE}")
-    return Shard(values, pointers, sizes, unit, shift=int(legacy))
+    return Binary(values, pointers, sizes, unit, shift=int(legacy))
 
 
 def _map(path: Path, dtype: str) -> Array:

@@ -12,7 +12,7 @@ OVERWRITE = " #fairseq:overwrite"
 COUNTED = re.compile(rf"(.+)(?: -?\d+|\t-?\d[\d.e+-]*)({OVERWRITE})?[ \t]*", re.DOTALL)
 
 
-class Listing(NamedTuple):
+class Wordlist(NamedTuple):
     tokens: list[str]
     counted: bool
     """Whether each token has a count, or a score as in SentencePiece's `.vocab`."""
@@ -24,7 +24,7 @@ def read_dictionary(path: Path) -> list[str]:
     return read_listing(path).tokens
 
 
-def read_listing(path: Path) -> Listing:
+def read_listing(path: Path) -> Wordlist:
     """The tokens in file order. Ids follow from line numbers, so no line may be skipped."""
     if not path.is_file():
         raise DataError(f"The vocabulary {path} does not exist. Put it there, or correct the path.")
@@ -52,4 +52,4 @@ def read_listing(path: Path) -> Listing:
             )
         tokens.append(token)
     fairseq = path.name.startswith("dict.") or any(OVERWRITE in line for line in lines)
-    return Listing(tokens, bool(counted), bool(counted) and fairseq)
+    return Wordlist(tokens, bool(counted), bool(counted) and fairseq)

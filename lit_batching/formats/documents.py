@@ -20,7 +20,7 @@ from lit_batching.formats.tables import are_tables
 
 
 @dataclass(frozen=True)
-class Documents(Reader):
+class FilledRows(Reader):
     """The rows of a one-column reader that are not blank."""
 
     rows: Reader
@@ -38,7 +38,7 @@ def without_blanks(reader: Reader, split: str) -> Reader:
     """A file to predict from keeps its blank lines, so that answers line up with it."""
     if isinstance(reader, Lines):
         are_tables(reader.files)
-    return reader if split == "predict" else Documents(reader.files, reader.names, reader)
+    return reader if split == "predict" else FilledRows(reader.files, reader.names, reader)
 
 
 def document_files(folder: Path, split: str, wanted: Callable[[Path], bool]) -> list[Path]:

@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -23,12 +24,16 @@ from lit_batching.formats.reader import Reader
 
 T = TypeVar("T")
 Pair = tuple[str, str]
-Shard = dict[str, Path]  # a file for each side that has one
+Aligned = dict[str, Path]  # a file for each side that has one
 Sides = dict[str, list[Path]]  # each side's shards
 
 SIDES = ("source", "target")
 CONVENTIONAL_PAIRS = (("src", "tgt"), ("src", "trg"), ("source", "target"))
 FIRST_SIDE = re.compile(r".*?\.(.+)-(.+)\.\1")  # as in train.de-en.de
+
+
+class AmbiguousPair(DataError):
+    """The files' names do not tell which is the source."""
 
 
 def language_pair(files: Sequence[Path], source: str | None, target: str | None) -> Pair:
@@ -45,11 +50,22 @@ def language_pair(files: Sequence[Path], source: str | None, target: str | None)
         pairs = {(a, b) for a, b in pairs if a == source or b == target}
     if len(pairs) != 1:
         found = [f"{a}-{b}" for a, b in sorted(pairs)] or sorted(names)[:8]
-        raise DataError(
+        raise AmbiguousPair(
             f"The language pair in {files[0].parent} is ambiguous (found {', '.join(found)}). "
             "Set `source` and `target` to the files' suffixes, such as source=de target=en."
         )
     return pairs.pop()
+
+
+def pair_of(readers: Sequence[Reader], source: str | None, target: str | None) -> Pair | None:
+    """The suffixes by which these readers' files were found, if they were."""
+    files = [reader.files[0] for side in SIDES for reader in readers if side in reader.names]
+    with suppress(AmbiguousPair):
+        if files and _text_name(files[0]).endswith(
+            f".{(pair := language_pair(files, source, target))[0]}"
+        ):
+            return pair
+    return None
 
 
 def in_folder(folder: Path, split: str, infer: Callable[[list[Path]], Pair]) -> Sides:
@@ -84,7 +100,7 @@ def at(location: PathLike | Mapping[str, PathLike], infer: Callable[[list[Path]]
     return _by_side(list(shards.values()), pair)
 
 
-def paired(locations: Sequence[T], source: str | None, target: str | None) -> list[T | Shard]:
+def paired(locations: Sequence[T], source: str | None, target: str | None) -> list[T | Aligned]:
     """With the two files whose names differ in the language alone as one item."""
     files = [location for location in locations if isinstance(location, Path)]
     pairs = [(source, target)] if source and target else CONVENTIONAL_PAIRS
@@ -112,7 +128,7 @@ def dictionary_of(file: Path, language: str | None = None) -> Path:
     return next((path for path in paths if path.is_file()), paths[-1])
 
 
-def _by_side(shards: Sequence[Shard], pair: Pair) -> Sides:
+def _by_side(shards: Sequence[Aligned], pair: Pair) -> Sides:
     """Targets may be absent altogether, but no shard may lack a side that another has."""
     sides = SIDES if any("target" in shard for shard in shards) else SIDES[:1]
     for shard in shards:
@@ -129,7 +145,7 @@ def _text_name(file: Path) -> str:
     return file.stem if file.suffix in (".bin", ".idx") else plain_name(file)
 
 
-def _of_another_pair(shard: Shard, pair: Pair) -> bool:
+def _of_another_pair(shard: Aligned, pair: Pair) -> bool:
     """As train.de-fr.de is, for de and en."""
     side, file = next(iter(shard.items()))
     name, own = _text_name(file), re.escape(pair[SIDES.index(side)])
@@ -137,11 +153,11 @@ def _of_another_pair(shard: Shard, pair: Pair) -> bool:
     return not ours and bool(re.fullmatch(rf".*\.(?:{own}-.+|.+-{own})\.{own}", name))
 
 
-def _by_stem(files: Sequence[Path], pair: Pair) -> dict[str, Shard]:
+def _by_stem(files: Sequence[Path], pair: Pair) -> dict[str, Aligned]:
     """Pair up the files whose names differ in the language alone."""
     source, target = pair
     endings = {"source": f".{source}", "target": f".{target}"}
-    shards: dict[str, Shard] = {}
+    shards: dict[str, Aligned] = {}
     for file in files:
         name, binary = _text_name(file), file.suffix in (".bin", ".idx")
         sides = [(len(end), side) for side, end in endings.items() if name.endswith(end)]

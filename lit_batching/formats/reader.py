@@ -74,6 +74,12 @@ class Reader(ABC):
                 changes["files"] = changes[name].files
         return replace(self, **changes)
 
+    def shards(self, part: slice) -> Self:
+        """A reader of some of the files."""
+        changes: dict[str, Any] = {name: r.shards(part) for name, r in self.wrapped.items()}
+        changes |= {name: getattr(self, name)[part] for name in {"files", *self.BY_SHARD}}
+        return replace(self, **changes)
+
     def locate(self, file: Path, row: int) -> str:
         """Where a row of a file is, for a message. Reads the file again."""
         for block in self.blocks(file):

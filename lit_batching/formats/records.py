@@ -19,6 +19,7 @@ from lit_batching.formats.files import MAX_LINE_CHARACTERS, utf8_blocks
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Block
 
+NUMBER = re.compile(r"-?[\d.]+([eE][-+]?\d+)?")
 DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)  # 1.50 stays as typed
 SPACE = re.compile(r"[ \t\r\n]*")
 
@@ -153,7 +154,11 @@ def _from_records(
 def _array(values: list[Any]) -> pa.Array:
     if len({isinstance(value, list) for value in values if value is not None}) > 1:
         raise pa.ArrowTypeError("lists are mixed with other values")
-    return pa.array([json.dumps(v) if isinstance(v, int) else v for v in values])
+    cells = [json.dumps(v) if isinstance(v, int) else v for v in values]
+    items = [item for cell in cells if isinstance(cell, list) for item in cell]
+    if {int, str} <= set(map(type, items)) and all(NUMBER.fullmatch(str(item)) for item in items):
+        cells = [cell and list(map(str, cell)) for cell in cells]  # [1, 0.5], whose 0.5 is text
+    return pa.array(cells)
 
 
 def _first_odd(values: list[Any]) -> int:

@@ -22,7 +22,7 @@ CELLS = ("lemma", "form", "tags")
 LAYOUTS = {2: "lemma and tags", 3: "lemma, form and tags"}
 KINDS = {".trn": "train", ".dev": "val", ".tst": "test"}
 GOLD = "GOLD-TEST"
-LIKE_TAGS = r"^[A-Z][A-Z0-9.+(),]+$|^[A-Za-z0-9.]+;[A-Za-z0-9]"
+LIKE_TAGS = r"^[A-Z][A-Z0-9.+(),]+$|^[A-Za-z0-9.]+;[A-Za-z0-9]|^\w+=\w+,\w+="
 
 
 @dataclass(frozen=True)

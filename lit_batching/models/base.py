@@ -7,9 +7,9 @@ from lightning.pytorch import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from lit_batching.loading.by_corpus import log_by_corpus
-from lit_batching.loading.reading.trained import ON_MODEL, history_in
-from lit_batching.loading.results import log_mean
+from lit_batching.corpus.trained import ON_MODEL, history_in
+from lit_batching.lightning.results import log_mean
+from lit_batching.lightning.scoring import log_by_corpus
 
 
 class ReferenceModel(LightningModule):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from lit_batching.errors import check_whole
-from lit_batching.loading.results import log_scores
+from lit_batching.lightning.results import log_scores
 from lit_batching.models.checked import CheckedModel
 from lit_batching.tasks.lm import LanguageModelBatch
 

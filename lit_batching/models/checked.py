@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from lit_batching.errors import DataError
-from lit_batching.loading.batch import Batch
-from lit_batching.loading.text_datamodule import TextDataModule
+from lit_batching.fields.batch import Batch
+from lit_batching.lightning.text_datamodule import TextDataModule
 from lit_batching.models.base import ReferenceModel
 
 CHOOSE = "Leave `model` out for the task's own, or choose one that takes this data."
@@ -22,7 +22,7 @@ class CheckedModel(ReferenceModel):
 
     def check_splits(self, *names: str) -> None:
         """The same for the stage's splits, of which any but the first may be absent."""
-        split = self.data.split(names[0])
+        split = self.data.feed.split(names[0])
         if not split.count:
             return
         batch = split.examples.collate(split.keep.argmax(keepdims=True))
@@ -62,5 +62,5 @@ class CheckedModel(ReferenceModel):
         self._check("predict")
 
     def _check(self, *names: str) -> None:
-        if isinstance(self.data, TextDataModule) and self.data.input(names[0]) is not None:
+        if isinstance(self.data, TextDataModule) and self.data.feed.has(names[0]):
             self.check_splits(*names)

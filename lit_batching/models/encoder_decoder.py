@@ -1,15 +1,16 @@
 """The reference Transformer for pairs: its summed loss, and its cached step for decoding."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
+from lit_batching.fields.packing import unpacked
+from lit_batching.fields.pairs import PairBatch
 from lit_batching.models.attention import padded
 from lit_batching.models.layout import Layout
 from lit_batching.models.pointer import Copyable, PointerGenerator
 from lit_batching.models.transformer import Embedding, Memory, Stack, token_loss
-from lit_batching.tasks.pairs.batch import PairBatch
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,14 @@ class Source:
         layout = Layout(batch.source_mask, batch.source_packing, batch.left_pad_source)
         return Source(batch.source, layout, batch.source_extended, batch.extended_size or 0)
 
-    def copyable(self, states: Tensor) -> Copyable | None:
+    def copyable(self, states: Tensor, targets: Layout | None = None) -> Copyable | None:
+        """To packed `targets`, a packed source is one row, of which each sees its own part."""
         if self.extended is None:
             return None
-        return Copyable(states, self.layout.padding, self.extended, self.extended_size)
+        if targets is None or targets.packing is None:
+            return Copyable(states, self.layout.padding[:, None], self.extended, self.extended_size)
+        hidden = targets.packing.attention_mask(self.layout.packing)
+        return Copyable(states[None], hidden[None], self.extended[None], self.extended_size)
 
 
 class EncoderDecoder(nn.Module):
@@ -64,9 +69,11 @@ class EncoderDecoder(nn.Module):
         states = self.target_embedding(inputs, layout.positions)
         states = self.decoder(states, layout.attend(causal=True), memory)
         written = self.target_embedding.log_probs(states)
-        if (copyable := source.copyable(encoded)) is None:
+        if (copyable := source.copyable(encoded, layout)) is None:
             return token_loss(written, targets, layout.padding, smoothing)
         assert self.pointer is not None, "Batches with copy=True need a model with copy=True."
+        if layout.packing:
+            states, written, targets = states[None], written[None], targets[None]
         losses = self.pointer.losses(states, written, copyable, targets, smoothing)
         return losses.masked_fill(layout.padding, 0).sum()
 
@@ -93,11 +100,13 @@ class CachedDecoder:
         if packing := source.layout.packing:  # each step has one token a row, so rows it is
             self.position = int(packing.positions[0])
             lengths = packing.cu_seqlens.diff()
+            ids = None if source.extended is None else unpacked(source.extended, lengths)
             self.padding = (
                 torch.arange(packing.max_length, device=lengths.device) >= lengths[:, None]
             )
             rows = encoded.new_zeros(*self.padding.shape, encoded.shape[-1])
             encoded = rows.masked_scatter(~self.padding[..., None], encoded)
+            source = replace(source, layout=Layout(self.padding), extended=ids)
         self.network, self.copyable = network, source.copyable(encoded)
         self.source = network.decoder.memorise(encoded)
         self.cache: dict[int, Tensor] = {}

@@ -8,12 +8,13 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, pad
 
 from lit_batching.errors import check_choice, check_whole
-from lit_batching.loading.results import Answers
+from lit_batching.fields.batch import mask_padding
+from lit_batching.fields.packing import unpacked
+from lit_batching.lightning.scoring import score
 from lit_batching.models.attention import padded
 from lit_batching.models.checked import CheckedModel
-from lit_batching.models.pieces import joiner
-from lit_batching.models.rouge import log_rouge
 from lit_batching.models.transformer import Embedding, Stack
+from lit_batching.scoring.pieces import joiner
 from lit_batching.tasks.summarisation.extractive import NO_LABEL, ExtractiveBatch
 
 
@@ -74,11 +75,15 @@ class Extractor(CheckedModel):
         [size] = self.sizes_of(vocab_sizes, "source")
         self.encoder = SentenceEncoder(size, layers, width, heads, dropout)
         self.flagger, self.pointer = nn.Linear(width, 1), SentencePointer(width)
-        self._summaries = Answers()
+
+    def encode(self, batch: ExtractiveBatch) -> tuple[Tensor, Tensor]:
+        """(B, N, width) states, and the sentences that are filler."""
+        ids = unpacked(batch.source, batch.source_lengths) if batch.source_packing else batch.source
+        return self.encoder(ids, mask_padding(ids, batch.source_lengths)), batch.sentence_mask
 
     def summed_loss(self, batch: ExtractiveBatch) -> Tensor:
         assert batch.flags is not None and batch.target_out is not None
-        states, filler = self.encoder(batch.source, batch.source_mask), batch.sentence_mask
+        states, filler = self.encode(batch)
         logits = self.flagger(states)[..., 0].float()
         flagging = binary_cross_entropy_with_logits(logits, batch.flags, reduction="none")
         pointing = self.pointer(states, filler, batch.target_in).flatten(0, 1)
@@ -88,7 +93,7 @@ class Extractor(CheckedModel):
 
     def choose(self, batch: ExtractiveBatch) -> list[list[int]]:
         """Each document's sentences: in the pointer's order, or else in the document's."""
-        states, filler = self.encoder(batch.source, batch.source_mask), batch.sentence_mask
+        states, filler = self.encode(batch)
         most, pointing = (
             min(self.hparams["sentences"], filler.shape[1]),
             self.hparams["head"] == "pointer",
@@ -111,10 +116,7 @@ class Extractor(CheckedModel):
         return ["\n".join(join(article[i]) for i in chosen if article) for article, chosen in rows]
 
     def test_step(self, batch: ExtractiveBatch, batch_idx: int) -> Any:
-        self._summaries.add(batch, summaries := self.predict_step(batch, batch_idx))
+        score(self, batch, summaries := self.predict_step(batch, batch_idx))
         if batch.target_out is not None:
             super().test_step(batch, batch_idx)
         return summaries
-
-    def on_test_epoch_end(self) -> None:
-        log_rouge(self, self.data, self._summaries)

@@ -3,49 +3,39 @@
 from dataclasses import replace
 from functools import cached_property
 from itertools import cycle
-from statistics import fmean
 from typing import Any
 
 import pyarrow as pa
 import torch
-from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
-from lit_batching.loading.results import log_mean
+from lit_batching.fields.packing import unpacked
+from lit_batching.fields.pairs import PairBatch
+from lit_batching.lightning.scoring import score
 from lit_batching.models.translator import Translator
-from lit_batching.tasks.inflection.pairs import InflectionBatch
-from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.tasks.inflection import InflectionBatch
 
 HIDDEN_SHARE = 0.1
 """Of training rows, those in which one of the lemma's characters may pose as unseen."""
 
 
 class Inflector(Translator):
-    """Writes rows of lemma, form and tags, and scores the forms as the shared task does."""
+    """Writes rows of lemma, form and tags."""
 
     BATCH = InflectionBatch
-    SCORES_BLEU = False
 
     def summed_loss(self, batch: PairBatch) -> Tensor:
         return super().summed_loss(self._hide_characters(batch) if self.training else batch)
 
     def validation_step(self, batch: PairBatch, batch_idx: int) -> Any:
         super().validation_step(batch, batch_idx)
-        references = self.data.texts("val", "target", batch.index)
-        forms = self.inflect(batch, self.data.texts("val", "lemma", batch.index))
-        right = sum(map(str.__eq__, forms, references))
-        log_mean(self, "val/accuracy", right, len(forms), prog_bar=True)
+        score(self, batch, self.inflect(batch, self.data.texts("val", "lemma", batch.index)))
 
     def predict_step(self, batch: PairBatch, batch_idx: int) -> list[str]:
         split = "test" if self.trainer.testing else "predict"
         lemmas, tags = (self.data.texts(split, name, batch.index) for name in ("lemma", "tags"))
         rows = zip(lemmas, self.inflect(batch, lemmas), tags, strict=True)
         return ["\t".join(row) if row[0] or row[2] else "" for row in rows]
-
-    def scores(self, hypotheses: list[str], references: list[str]) -> dict[str, float]:
-        forms = [row.split("\t")[1] if row else "" for row in hypotheses]
-        distances = list(map(Levenshtein.distance, forms, references))
-        return {"accuracy": distances.count(0) / len(distances), "levenshtein": fmean(distances)}
 
     def inflect(self, batch: PairBatch, lemmas: list[str]) -> list[str]:
         """The form of each row."""
@@ -76,19 +66,28 @@ class Inflector(Translator):
         assert batch.target_in is not None and batch.target_out is not None
         source, unk = batch.source, self.data.target_vocab.unk_id
         self._as_target = self._as_target.to(source.device)
-        spelt = self._as_target[source]
-        place = (torch.rand(source.shape, device=source.device) * (spelt != unk)).argmax(1, True)
+        spelt = as_target = self._as_target[source]
+        outputs = batch.target_out
+        if batch.source_packing and batch.target_lengths is not None:
+            spelt = unpacked(spelt - unk, batch.source_lengths) + unk
+            outputs = unpacked(outputs - unk, batch.target_lengths) + unk
+        place = (torch.rand(spelt.shape, device=source.device) * (spelt != unk)).argmax(1, True)
         character = spelt.gather(1, place)
-        kept = (spelt == character).sum(1, True) == (batch.target_out == character).sum(1, True)
+        kept = (spelt == character).sum(1, True) == (outputs == character).sum(1, True)
         chosen = kept & (torch.rand(kept.shape, device=source.device) < HIDDEN_SHARE)
         hidden = character.masked_fill(~chosen | (character == unk), -1)
-        target_in, target_out, extended = (
-            None if ids is None else ids.masked_fill(ids == hidden, unk)
-            for ids in (batch.target_in, batch.target_out, batch.source_extended)
+        in_source, in_target = (
+            hidden if packing is None else hidden[packing.owners.clamp(max=len(hidden) - 1), 0]
+            for packing in (batch.source_packing, batch.target_packing)
         )
+        target_in, target_out = (
+            ids.masked_fill(ids == in_target, unk) for ids in (batch.target_in, batch.target_out)
+        )
+        if (extended := batch.source_extended) is not None:
+            extended = extended.masked_fill(extended == in_source, unk)
         return replace(
             batch,
-            source=source.masked_fill(spelt == hidden, self.data.source_vocab.unk_id),
+            source=source.masked_fill(as_target == in_source, self.data.source_vocab.unk_id),
             source_extended=extended,
             target_in=target_in,
             target_out=target_out,

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from lit_batching.loading.batch import mask_padding
+from lit_batching.fields.batch import mask_padding
 from lit_batching.models.attention import padded
 from lit_batching.models.causal_model import CausalModel
 from lit_batching.models.layout import Layout
-from lit_batching.models.pieces import joiner
 from lit_batching.models.search import beam_search
 from lit_batching.models.transformer import Embedding, Stack, token_loss
+from lit_batching.scoring.pieces import joiner
 from lit_batching.tasks.lm import LanguageModelBatch
 
 
@@ -83,7 +83,7 @@ class LanguageModel(CausalModel):
 
     def generate(self, prompts: list[Tensor], lengths: Tensor, limits: Tensor) -> list[str]:
         vocab, rows = self.data.target_vocab, nn.utils.rnn.pad_sequence(prompts, batch_first=True)
-        offset = self.data.position_offset if self.data.pack else 0
+        offset = self.data.task.position_offset if self.data.pack else 0
         decoder = Continuation(self.network, rows, mask_padding(rows, lengths), offset)
         ids = beam_search(decoder, limits, vocab, vocab.start_id, self.hparams["beam"])
         return list(map(joiner(vocab), map(vocab.decode, ids.tolist())))

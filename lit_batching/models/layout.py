@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from lit_batching.loading.collating.packing import Packing
+from lit_batching.fields.packing import Packing
 from lit_batching.models.attention import Attend, padded
 from lit_batching.models.packed_attention import packed
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from lit_batching.loading.split import Split
+from lit_batching.feed.split import Split
 
 SLACK = 10
 
@@ -24,7 +24,9 @@ class TargetLengths:
     @staticmethod
     def of(split: Split[Any]) -> "TargetLengths":
         sizes, targets = split.examples.sizes, split.examples.targets[split.keep]
-        source = "padded source" if "padded source" in sizes.nested else next(iter(sizes.lengths))
+        source = next(
+            (name for name in sizes.tensors if "source" in name), next(iter(sizes.lengths))
+        )
         sources = sizes.cells(source).sum(where=split.keep)
         median, longest = np.quantile(targets, [0.5, 0.999], method="higher")
         return TargetLengths(float(targets.sum() / max(sources, 1)), int(longest), int(median))

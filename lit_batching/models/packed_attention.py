@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.attention.varlen import varlen_attn
 
 from lit_batching.arrays import Ints, ranges
-from lit_batching.loading.collating.packing import Packing
+from lit_batching.fields.packing import Packing
 from lit_batching.models.attention import Attend, padded
 
 

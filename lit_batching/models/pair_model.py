@@ -2,22 +2,20 @@
 
 import logging
 from dataclasses import asdict
-from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 
-from lit_batching.atomic import write_text
 from lit_batching.errors import DataError, check_whole
-from lit_batching.formats.databin import DataBin
-from lit_batching.loading.batch import Batch
-from lit_batching.loading.results import Answers, log_scores
+from lit_batching.fields.batch import Batch
+from lit_batching.fields.pairs import PairBatch
+from lit_batching.lightning.results import Answers
+from lit_batching.lightning.scoring import score
 from lit_batching.models.checked import CheckedModel
 from lit_batching.models.lengths import TargetLengths
-from lit_batching.models.pieces import joiner
-from lit_batching.models.scores import bleu, check_tokenizer
-from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.scoring.bleu import check_tokenizer
+from lit_batching.scoring.pieces import joiner
 
 log = logging.getLogger("lit_batching")
 
@@ -29,14 +27,13 @@ class PairModel(CheckedModel):
     """
 
     BATCH: ClassVar[type[Batch]] = PairBatch
-    SCORES_BLEU: ClassVar[bool] = True
     USUAL_LENGTH: ClassVar[dict[str, float]] = {"length_ratio": 2, "length_margin": 10}
     """When only one of these options is given, the other's value."""
 
     def __init__(self, learning_rate: float, warmup_steps: int) -> None:
         super().__init__(learning_rate, warmup_steps)
         self.target_lengths = TargetLengths()
-        self._answers, self._cut_short = Answers(), Answers()
+        self._cut_short = Answers()
 
     def generate(self, batch: PairBatch) -> Tensor:
         """(B, longest) padded ids."""
@@ -47,16 +44,15 @@ class PairModel(CheckedModel):
         for name, value in self._given_length.items():
             if not isinstance(value, int | float) or value < 0:
                 raise DataError(f"model.{name} must be a number of 0 or more, not {value!r}.")
-        tokenize, lowercase = self.hparams["bleu_tokenize"], self.hparams["bleu_lowercase"]
-        if not self.SCORES_BLEU and (lowercase or tokenize not in (None, "13a")):
-            raise DataError(f"{type(self).__name__} scores no BLEU. Remove the bleu_ options.")
-        if tokenize is not None:
+        if (tokenize := self.hparams["bleu_tokenize"]) is not None:
             check_tokenizer(tokenize)
 
     def check_splits(self, *names: str) -> None:
+        if self._bleu_options and not self.data.task.SCORES_BLEU:
+            raise DataError(f"{self.data} scores no BLEU. Remove the model's bleu_ options.")
         super().check_splits(*names)
         if names[0] == "train":
-            self.target_lengths = TargetLengths.of(self.data.split("train"))
+            self.target_lengths = TargetLengths.of(self.data.feed.split("train"))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["target_lengths"] = asdict(self.target_lengths)
@@ -106,32 +102,13 @@ class PairModel(CheckedModel):
         hypotheses = self.predict_step(batch, batch_idx)
         if batch.target_out is not None:
             super().test_step(batch, batch_idx)
-            self.remember(batch, hypotheses)
+            score(self, batch, hypotheses, **self._bleu_options)
         return hypotheses
 
-    def remember(self, batch: PairBatch, hypotheses: list[str]) -> None:
-        self._answers.add(batch, hypotheses)
-
-    def gather_test(self) -> tuple[list[str], list[Any]]:
-        """The hypotheses of all ranks, and their references as running text."""
-        rows, vocab = self._answers.gather(), self.data.target_vocab
-        references = self.data.texts("test", "target", list(rows)) if rows else []
-        if isinstance(self.data.required("test").readers[-1], DataBin):  # which has only tokens
-            references = [vocab.tokenizer.join(text.split(" ")) for text in references]
-        join = joiner(vocab)
-        joined = [join(row) if isinstance(row, str) else list(map(join, row)) for row in references]
-        return [hypothesis for [hypothesis] in rows.values()], joined
-
-    def on_test_epoch_end(self) -> None:
-        hypotheses, references = self.gather_test()
-        scores = self.scores(hypotheses, references) if hypotheses else {}
-        log_scores(self, {f"test/{name}": score for name, score in scores.items()})
-
-    def scores(self, hypotheses: list[str], references: list[Any]) -> dict[str, float]:
-        options = self.hparams["bleu_tokenize"], self.hparams["bleu_lowercase"]
-        score, signature = bleu(hypotheses, references, *options, str(self.data.target))
-        if self.trainer.is_global_zero:
-            folder = Path(self.trainer.default_root_dir)
-            folder.mkdir(parents=True, exist_ok=True)
-            write_text(folder / "bleu_signature.txt", signature + "\n")
-        return {"bleu": score}
+    @property
+    def _bleu_options(self) -> dict[str, Any]:
+        """Those that were given. 13a was the default when earlier checkpoints were saved."""
+        options = {name: self.hparams[f"bleu_{name}"] for name in ("tokenize", "lowercase")}
+        if not self.data.task.SCORES_BLEU and options["tokenize"] == "13a":
+            del options["tokenize"]
+        return {name: value for name, value in options.items() if value}

@@ -9,15 +9,15 @@ from torch.nn.functional import logsigmoid
 
 @dataclass(frozen=True)
 class Copyable:
-    """A source's states (B, S, D), its padding and its extended ids."""
+    """A source's states (B, S, D) and extended ids. `hidden` (B, 1 or T, S) may not be copied."""
 
     states: Tensor
-    padding: Tensor
+    hidden: Tensor
     ids: Tensor
     extended_size: int
 
     def select(self, rows: Tensor) -> "Copyable":
-        return Copyable(self.states[rows], self.padding[rows], self.ids[rows], self.extended_size)
+        return Copyable(self.states[rows], self.hidden[rows], self.ids[rows], self.extended_size)
 
 
 class PointerGenerator(nn.Module):
@@ -52,7 +52,7 @@ class PointerGenerator(nn.Module):
         """The log-probabilities of writing (B, T, 1), and of copying each position (B, T, S)."""
         scores = (self.query(states) @ source.states.mT).to(dtype) * states.shape[-1] ** -0.5
         lowest = torch.finfo(dtype).min / 2  # finite, and with room for what is added to it
-        pointing = scores.masked_fill(source.padding[:, None], lowest).log_softmax(-1)
+        pointing = scores.masked_fill(source.hidden, lowest).log_softmax(-1)
         context = pointing.exp().to(states.dtype) @ source.states
         gate = self.gate(torch.cat([states, context], -1)).to(dtype)
         return logsigmoid(gate), logsigmoid(-gate) + pointing

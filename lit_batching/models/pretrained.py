@@ -10,22 +10,23 @@ from torch import Tensor, nn
 
 from lit_batching.errors import DataError
 from lit_batching.extras import require
-from lit_batching.loading.batch import mask_padding
+from lit_batching.fields.batch import mask_padding
+from lit_batching.fields.for_transformers import IGNORED, causal_inputs
+from lit_batching.fields.pairs import PairBatch
+from lit_batching.lightning.leaks import keeps_documents_apart
 from lit_batching.models.causal_model import CausalModel
 from lit_batching.models.checked import CheckedModel
 from lit_batching.models.pair_model import PairModel
-from lit_batching.tasks.for_transformers import IGNORED, causal_inputs
-from lit_batching.tasks.leaks import keeps_documents_apart
 from lit_batching.tasks.lm import LanguageModelBatch
-from lit_batching.tasks.pairs.batch import PairBatch
 from lit_batching.text.sentence_piece import KINDS
+from lit_batching.text.subwords import Subwords
 
 log = logging.getLogger("lit_batching")
 
 NAME_IT = "Set data.tokenizer to the model's name, such as google-t5/t5-small, or to its folder."
 
 
-class Pretrained(CheckedModel):
+class FromHub(CheckedModel):
     network: Any
 
     @property
@@ -37,10 +38,10 @@ class Pretrained(CheckedModel):
         super().check_splits(*names)
         new_tokens = self.hparams.get("max_new_tokens", 0) if names[0] == "predict" else 0
         data, room = self.data, self.positions - new_tokens
-        if not data.uses_subwords or data.tokenizer in KINDS:
+        if not isinstance(data.text_tokenizer, Subwords) or data.tokenizer in KINDS:
             raise DataError(f"A pretrained model needs its own tokenizer. {NAME_IT}")
-        for name in [name for name in names if data.input(name) is not None]:
-            split = data.split(name)
+        for name in filter(data.feed.has, names):
+            split = data.feed.split(name)
             if (longest := max(map(split.longest, split.examples.sizes.tensors))) > room:
                 raise DataError(
                     f"The {name} split has an example of {longest} tokens, and the model has "
@@ -78,7 +79,7 @@ class Pretrained(CheckedModel):
         return generated.masked_fill(torch.isin(generated, ids.new_tensor(ends)), vocab.end_id)
 
 
-class PretrainedTranslator(PairModel, Pretrained):
+class PretrainedTranslator(PairModel, FromHub):
     """An encoder-decoder such as T5 or BART. `name` is its Hugging Face name or its folder."""
 
     network: Any
@@ -136,7 +137,7 @@ class PretrainedTranslator(PairModel, Pretrained):
         return [network.generation_config.bos_token_id if start is None else start, *opening]
 
 
-class PretrainedLanguageModel(CausalModel, Pretrained):
+class PretrainedLanguageModel(CausalModel, FromHub):
     """A causal model such as GPT-2. `name` is its Hugging Face name or its folder."""
 
     network: Any
@@ -158,7 +159,7 @@ class PretrainedLanguageModel(CausalModel, Pretrained):
         self._told_of_padding = False
 
     def check_batch(self, batch: LanguageModelBatch) -> None:
-        if self.data.position_offset:
+        if self.data.task.position_offset:
             raise DataError("A pretrained model's positions are its own. Remove position_offset.")
 
     def summed_loss(self, batch: LanguageModelBatch) -> Tensor:

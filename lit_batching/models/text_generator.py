@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lit_batching.loading.batch import mask_padding
-from lit_batching.loading.results import gather_by_index
-from lit_batching.models.pieces import joiner
+from lit_batching.errors import DataError
+from lit_batching.fields.batch import mask_padding
+from lit_batching.fields.copying import ExtraWords
+from lit_batching.fields.packing import unpacked
+from lit_batching.fields.pairs import PairBatch
 from lit_batching.models.translator import Translator
-from lit_batching.tasks.pairs.batch import PairBatch
-from lit_batching.tasks.pairs.copying import ExtraWords
 from lit_batching.tasks.textgen.batches import TextGenBatch
+from lit_batching.text.subwords import Subwords
 
 
 class TextGenerator(Translator):
@@ -30,14 +31,17 @@ class TextGenerator(Translator):
     def __init__(self, vocab_sizes: Mapping[str, int], **options: Any) -> None:
         [target] = self.sizes_of(vocab_sizes, "target")
         sources = {name: size for name, size in vocab_sizes.items() if name != "target"}
-        if list(sources) != ["source"]:
+        cannot_share = list(sources) != ["source"] and options.get("share_embeddings")
+        if cannot_share:
             options["share_embeddings"] = False
         target += not options.get("copy")
         super().__init__({"source": sum(sources.values()), "target": target}, **options)
+        self._cannot_share = cannot_share
         self.first_ids = dict(zip(sources, accumulate(sources.values(), initial=0), strict=False))
-        self._tested: dict[tuple[int, int], tuple[str, list[str]]] = {}
 
     def check_batch(self, batch: PairBatch) -> None:
+        if self._cannot_share and self.starts_afresh and not self.data.share_vocab:
+            raise DataError("Keys and attributes have ids of their own. Remove share_embeddings.")
         super().check_batch(self.flattened(batch))
 
     def summed_loss(self, batch: PairBatch) -> Tensor:
@@ -48,34 +52,29 @@ class TextGenerator(Translator):
 
     def decode(self, ids: list[int], oov_words: list[str]) -> str:
         """A subword model cannot spell the separator, so each sentence is decoded by itself."""
-        if self.hparams["copy"] or not self.data.uses_subwords:
+        if self.hparams["copy"] or not isinstance(self.data.text_tokenizer, Subwords):
             return super().decode(ids, oov_words)
-        vocab, separator = self.data.target_vocab, self.data.item_separator
+        vocab, separator = self.data.target_vocab, self.data.task.item_separator
         runs = groupby(ids, lambda i: i == len(vocab))
         return " ".join(separator if ends else vocab.decode(list(run)) for ends, run in runs)
-
-    def remember(self, batch: Any, hypotheses: list[str]) -> None:
-        parts = torch.zeros_like(batch.index) if batch.part is None else batch.part
-        keys = zip(batch.index.tolist(), parts.tolist(), strict=True)
-        self._tested.update(zip(keys, zip(hypotheses, batch.references, strict=True), strict=True))
-
-    def gather_test(self) -> tuple[list[str], list[Any]]:
-        tested, self._tested = gather_by_index(self._tested).values(), {}
-        hypotheses = [self._running_text(text) for text, _ in tested]
-        join = joiner(self.data.target_vocab)
-        return hypotheses, [[self._running_text(join(t)) for t in texts] for _, texts in tested]
 
     def flattened(self, batch: PairBatch) -> PairBatch:
         """The same examples with one sequence on each side."""
         assert isinstance(batch, TextGenBatch)
+        if batch.source_packing and (
+            batch.of_attributes
+            or batch.source_counts is not None
+            or batch.target_counts is not None
+        ):
+            batch = _unpacked(batch)
         if batch.source_extended is not None:
-            return batch
+            return replace(batch, **self._source(batch))
         rows = len(batch.index)
-        breaks = ExtraWords(np.full(rows, self.data.item_separator), np.ones(rows, np.int64))
+        breaks = ExtraWords(np.full(rows, self.data.task.item_separator), np.ones(rows, np.int64))
         return replace(batch, extra_text=breaks, **self._source(batch), **self._target(batch))
 
     def _source(self, batch: TextGenBatch) -> dict[str, Any]:
-        ids, lengths = batch.source, batch.source_lengths
+        ids, lengths, extended = batch.source, batch.source_lengths, batch.source_extended
         if "source" not in self.first_ids:
             return {"source": ids + ids.new_tensor(list(self.first_ids.values()))}
         if ids.ndim < 3:
@@ -83,7 +82,16 @@ class TextGenerator(Translator):
         if batch.source_keys is not None:
             ids = torch.cat([batch.source_keys[..., None] + self.first_ids["keys"], ids], -1)
             lengths = lengths + (lengths > 0)
-        return {"source": _joined(ids, lengths), "source_lengths": lengths.sum(1)}
+            if extended is not None:
+                extended = torch.nn.functional.pad(
+                    extended, (1, 0), value=self.data.target_vocab.unk_id
+                )
+        extended = None if extended is None else _joined(extended, lengths)
+        return {
+            "source": _joined(ids, lengths),
+            "source_lengths": lengths.sum(1),
+            "source_extended": extended,
+        }
 
     def _target(self, batch: TextGenBatch) -> dict[str, Any]:
         if batch.target_out is None or batch.target_out.ndim < 3:
@@ -102,12 +110,20 @@ class TextGenerator(Translator):
             "target_lengths": lengths.sum(1),
         }
 
-    def _running_text(self, text: str) -> str:
-        return text.replace(self.data.item_separator, " ")
-
 
 def _joined(ids: Tensor, lengths: Tensor) -> Tensor:
     """(B, N, S) sentences as (B, longest row). Its padding is any id."""
     padding = mask_padding(ids, lengths).flatten(1)
     real_first = padding.to(torch.uint8).argsort(dim=1, stable=True)
     return ids.flatten(1).gather(1, real_first[:, : int(lengths.sum(1).max())])
+
+
+def _unpacked(batch: TextGenBatch) -> TextGenBatch:
+    sides = {"source": ("source", "source_extended"), "target": ("target_in", "target_out")}
+    rows: dict[str, Any] = {
+        name: unpacked(ids, getattr(batch, f"{side}_lengths"))
+        for side, names in sides.items()
+        for name in names
+        if (ids := getattr(batch, name)) is not None
+    }
+    return replace(batch, **rows, source_packing=None, target_packing=None)

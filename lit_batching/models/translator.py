@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from lit_batching.errors import DataError
+from lit_batching.fields.pairs import PairBatch
 from lit_batching.models.compiling import compiled
 from lit_batching.models.encoder_decoder import CachedDecoder, EncoderDecoder, Source
 from lit_batching.models.layout import Layout
 from lit_batching.models.pair_model import PairModel
 from lit_batching.models.search import beam_search
-from lit_batching.tasks.pairs.batch import PairBatch
 
 
 class Translator(PairModel):
@@ -58,7 +58,8 @@ class Translator(PairModel):
         self._compiled: Callable[..., Tensor] | None = None
 
     def check_batch(self, batch: PairBatch) -> None:
-        if max(batch.source.ndim, 0 if batch.target_out is None else batch.target_out.ndim) > 2:
+        lengths = [n for n in (batch.source_lengths, batch.target_lengths) if n is not None]
+        if any(each.ndim > 1 for each in lengths):
             raise DataError(
                 f"{type(self).__name__} takes one sequence on each side, and this data has "
                 "sentences, turns or records. Set model=generator."
@@ -98,6 +99,10 @@ class Translator(PairModel):
 
     def generate(self, batch: PairBatch) -> Tensor:
         vocab = self.data.target_vocab
-        first = vocab.end_id if getattr(self.data, "decoder_start", "") == "end" else vocab.start_id
+        first = (
+            vocab.end_id
+            if getattr(self.data.task, "decoder_start", "") == "end"
+            else vocab.start_id
+        )
         decoder = CachedDecoder(self.network, Source.of(batch))
         return beam_search(decoder, self.output_limits(batch), vocab, first, self.hparams["beam"])

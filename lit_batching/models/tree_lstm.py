@@ -20,8 +20,8 @@ class UpwardTreeLSTM(nn.Module):
 
     def forward(self, batch: TreeBatch, inputs: Tensor) -> Tensor:
         """(N, inputs) to (N, width)"""
-        gates = _by_level(batch, self.from_input(inputs[batch.level_nodes]))
-        slots = _by_level(batch, batch.positions[batch.level_nodes].clamp(max=self.slots - 1))
+        gates = batch.by_level(self.from_input(inputs[batch.level_nodes]))
+        slots = batch.by_level(batch.positions[batch.level_nodes].clamp(max=self.slots - 1))
         below = gates[0].new_zeros(0, 2, self.width)  # the hidden and cell states a level down
         places, hidden = batch.level_parents[:0], []
         for level, own, slot in zip(batch.bottom_up(), gates[::-1], slots[::-1], strict=True):
@@ -50,18 +50,14 @@ class DownwardTreeLSTM(nn.Module):
     def forward(self, batch: TreeBatch, inputs: Tensor, start: Tensor) -> Tensor:
         """(N, inputs) and each tree's (B, width) state, to (N, width)."""
         above, hidden = (start.tanh(), start), []
-        by_level = _by_level(batch, inputs[batch.level_nodes])
+        by_level = batch.by_level(inputs[batch.level_nodes])
         for level, own in zip(batch.top_down(), by_level, strict=True):
             above = self.cell(own, (above[0][level.parents], above[1][level.parents]))
             hidden.append(above[0])
         return _by_node(batch, hidden)
 
 
-def _by_level(batch: TreeBatch, values: Tensor) -> tuple[Tensor, ...]:
-    """One split, since the gradient of an index per level would take O(N) for each."""
-    return torch.split(values, batch.level_lengths.tolist())
-
-
 def _by_node(batch: TreeBatch, levels: list[Tensor]) -> Tensor:
     values = torch.cat(levels)
-    return torch.empty_like(values).index_copy(0, batch.level_nodes, values)
+    nodes = values.new_zeros(len(batch.level_nodes), values.shape[1])
+    return nodes.index_copy(0, batch.level_nodes[: len(values)], values)

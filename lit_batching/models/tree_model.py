@@ -7,7 +7,9 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from lit_batching.errors import DataError
-from lit_batching.loading.results import log_mean
+from lit_batching.fields.for_transformers import IGNORED
+from lit_batching.lightning.results import log_mean
+from lit_batching.lightning.scoring import log_by_corpus
 from lit_batching.models.checked import CheckedModel
 from lit_batching.models.tree_networks import NodeClassifier, TreeAutoencoder
 from lit_batching.tasks.tree.batch import TreeBatch
@@ -48,7 +50,8 @@ class TreeModel(CheckedModel):
             )
 
     def summed_loss(self, batch: TreeBatch) -> Tensor:
-        return cross_entropy(self.network(batch), batch.labels, reduction="sum")
+        labels = batch.labels.masked_fill(batch.filler_mask, IGNORED)
+        return cross_entropy(self.network(batch), labels, reduction="sum")
 
     def validation_step(self, batch: TreeBatch, batch_idx: int) -> Any:
         self._evaluate(batch, "val")
@@ -69,7 +72,9 @@ class TreeModel(CheckedModel):
         scores = self.network(batch)
         loss = cross_entropy(scores, batch.labels, reduction="sum")
         log_mean(self, f"{stage}/loss", loss, batch.num_tokens, prog_bar=True)
+        log_by_corpus(self, f"{stage}/loss", loss, batch)
         known = batch.labels != self.data.target_vocab.unk_id  # an unseen label is never matched
         right = (scores.argmax(-1) == batch.labels) & known
         for name, nodes in {"accuracy": right, "root_accuracy": right[batch.roots]}.items():
             log_mean(self, f"{stage}/{name}", nodes.sum(), len(nodes), prog_bar=True)
+            log_by_corpus(self, f"{stage}/{name}", nodes.sum(), batch, len(nodes))

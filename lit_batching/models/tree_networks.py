@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from lit_batching.errors import DataError
+from lit_batching.fields.batch import mask_padding
+from lit_batching.fields.packing import unpacked
 from lit_batching.models.tree_lstm import DownwardTreeLSTM, UpwardTreeLSTM
 from lit_batching.tasks.tree.batch import TreeBatch
 
@@ -65,10 +67,12 @@ class TreeAutoencoder(nn.Module):
         """(B, width) The mean state over each source, or zeros for a model without sources."""
         if self.words is None or self.reader is None:
             return self.output.weight.new_zeros(len(batch.roots), self.output.in_features)
-        if (padding := batch.source_mask) is None:
+        if (ids := batch.source) is None or (lengths := batch.source_lengths) is None:
             raise DataError("This model was trained with source text. Give it with the trees.")
-        states: Tensor = self.reader(self.dropout(self.words(batch.source)))[0]
-        return states.masked_fill(padding[..., None], 0).sum(1) / (~padding).sum(1, keepdim=True)
+        ids = unpacked(ids, lengths) if batch.source_packing else ids
+        padding = mask_padding(ids, lengths)[..., None]
+        states: Tensor = self.reader(self.dropout(self.words(ids)))[0]
+        return states.masked_fill(padding, 0).sum(1) / (~padding).sum(1).clamp(min=1)
 
     def code(self, batch: TreeBatch, source: Tensor) -> Tensor:
         """(B, bits) Zeros and ones, with the gradient of their probabilities."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lit_batching.arrays import Ints, chunks, ranges
+from lit_batching.arrays import Array, Ints, chunks, ranges
 
 
 @dataclass(frozen=True)
@@ -38,11 +38,11 @@ class Batches:
         spans = self.order[batches]
         return self.rows[ranges(self.cuts[spans], np.diff(self.cuts)[spans])]
 
-    def sums(self, values: Ints) -> Ints:
+    def sums(self, values: Array) -> Array:
         """The sum over each batch of its examples' `values`."""
-        sums = np.empty(len(self.cuts) - 1, np.int64)
+        sums = np.empty(len(self.cuts) - 1, np.float64 if values.dtype.kind == "f" else np.int64)
         for part in chunks(len(sums), 2048):
             starts = self.cuts[part]
             rows = self.rows[starts[0] : self.cuts[part.stop]]
-            sums[part] = np.add.reduceat(values.take(rows), starts - starts[0], dtype=np.int64)
+            sums[part] = np.add.reduceat(values.take(rows), starts - starts[0], dtype=sums.dtype)
         return sums[self.order]

@@ -72,7 +72,8 @@ class Planner:
         if self.shapes:
             chosen = self.shapes.cheapest(self.sizes.of(rows[:1]))[0]
             count, widths = self.shapes.rows[chosen], self.shapes.widths[:, chosen]
-            longest = widths
+            longest, widths = widths, widths.copy()
+            widths[self.budget.flat] *= count
         else:
             count, widths = self._most_rows, self.budget.limits[:, 0]
             longest = self._histogram.sizes.max(axis=1)

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
+import pyarrow as pa
 
-from lit_batching.arrays import Array, mapped
+from lit_batching.arrays import Array
 from lit_batching.store.hashes import backdate, digest, file_hashes
 from lit_batching.store.ragged import Ragged
 
@@ -26,8 +27,9 @@ class Entry:
     arrays: dict[str, Array]
 
     def ragged(self, name: str) -> Ragged | None:
-        if f"{name}.values" not in self.arrays:
-            return None
+        return self.rows(name) if f"{name}.values" in self.arrays else None
+
+    def rows(self, name: str) -> Ragged:
         return Ragged(*(self.arrays[f"{name}.{part}"] for part in ("values", "starts", "lengths")))
 
 
@@ -71,10 +73,16 @@ def read_entry(folder: Path) -> Entry | None:
         listed = json.loads((folder / MANIFEST).read_text())["arrays"]
         if any(np.dtype(dtype).hasobject for dtype, _ in listed.values()):
             return None  # a file's bytes would be taken for pointers
-        arrays = {name: mapped(folder / name, *layout) for name, layout in listed.items()}
+        arrays = {name: _mapped(folder / name, *layout) for name, layout in listed.items()}
     except (OSError, ValueError, KeyError):
         return None
     return Entry(folder.stem, arrays)
+
+
+def _mapped(path: Path, dtype: str, count: int) -> Array:
+    """Arrow's maps, unlike Python's, hold no file open, and a corpus may have thousands."""
+    with pa.memory_map(str(path)) as file:
+        return np.frombuffer(file.read_buffer(), dtype, count) if count else np.empty(0, dtype)
 
 
 def _hash(folder: Path) -> str:

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from lit_batching.arrays import Array, Bools, Ints, offsets_of, ranges
+
+MOST_COPIED = 1 << 24  # values that `joined` may hold in memory
 
 
 @dataclass(frozen=True)
 class Ragged:
     """Row i is `values[starts[i]:][:lengths[i]]`. Rows may overlap, or leave values out."""
 
-    values: "Array | Shards"
+    values: "Array | Scattered"
     starts: Ints
     lengths: Ints
 
@@ -34,33 +36,66 @@ class Ragged:
 
     def at(self, positions: Ints) -> Array:
         """The values here. A position outside them gives one that is the caller's to replace."""
-        if isinstance(self.values, Shards) or not len(self.values):
+        if isinstance(self.values, Scattered) or not len(self.values):
             return self.windows(positions, 1).ravel()
         return self.values.take(positions, mode="clip")
 
     def windows(self, starts: Ints, width: int) -> Array:
         """`width` values from each start. Whatever lies outside a row is the caller's to mask."""
         starts = np.asarray(starts, np.int64)
-        if isinstance(self.values, Shards):
+        if isinstance(self.values, Scattered):
             return self.values.windows(starts, width)
         return _windows(self.values, starts, width)
 
 
-@dataclass(frozen=True)
-class Shards:
-    """Several arrays addressed as one. Shard k begins at position `k * GAP`."""
+class Scattered:
+    """
+    Arrays that stay where they are mapped, addressed as one: array k begins at `k * GAP`. With
+    `numbers`, its value v reads as `numbers[k][v]`.
+    """
 
-    GAP: ClassVar[int] = 1 << 44
+    GAP = 1 << 44
 
-    arrays: Sequence[Array]
+    def __init__(self, arrays: Sequence[Array], numbers: Sequence[Ints] | None = None) -> None:
+        kind = np.result_type(*{array.dtype for array in arrays})
+        self._arrays = [np.ascontiguousarray(a if len(a) else np.zeros(1), kind) for a in arrays]
+        addresses = np.array([array.ctypes.data for array in self._arrays]) // kind.itemsize
+        self._firsts = addresses - addresses.min()
+        self._lasts = self._firsts + [len(array) - 1 for array in self._arrays]
+        # One view from the lowest array to the highest makes one `take` of any number of them.
+        # What lies between them is not ours, so `windows` clips every place to its own array.
+        lowest = self._arrays[addresses.argmin()]
+        self._memory = as_strided(lowest, (self._lasts.max() + 1,), (kind.itemsize,), False, False)
+        self._numbers = numbers and np.concatenate([*numbers, np.zeros(1, numbers[0].dtype)])
+        self._shifts = offsets_of(np.array([len(own) for own in numbers or ()], np.int64))
 
     def windows(self, starts: Ints, width: int) -> Array:
-        out = np.empty((len(starts), width), np.result_type(*self.arrays))
-        owners = (starts + self.GAP // 2) // self.GAP  # a window may begin before its shard
-        for shard in np.unique(owners):
-            rows = owners == shard
-            out[rows] = _windows(self.arrays[shard], starts[rows] - shard * self.GAP, width)
-        return out
+        owners = (starts + self.GAP // 2) // self.GAP  # a window may begin before its array
+        firsts, lasts = self._firsts.take(owners)[:, None], self._lasts.take(owners)[:, None]
+        places = (starts - owners * self.GAP)[:, None] + firsts + np.arange(width)
+        values: Array = self._memory.take(np.minimum(np.maximum(places, firsts), lasts))
+        if self._numbers is None:
+            return values
+        return np.take(self._numbers, values + self._shifts.take(owners)[:, None])
+
+
+def joined(parts: Sequence[Ragged], numbers: Sequence[Ints] | None = None) -> Ragged:
+    """The rows of all parts. With `numbers`, part k's value v becomes `numbers[k][v]`."""
+    if len(parts) == 1:
+        return parts[0]
+    arrays = [np.asarray(part.values) for part in parts]
+    sizes = np.array(list(map(len, arrays)))
+    values: Array | Scattered
+    firsts: Ints
+    if sizes.sum() > MOST_COPIED:
+        values, firsts = Scattered(arrays, numbers), np.arange(len(parts)) * Scattered.GAP
+    else:  # which gathers twice as fast
+        values = np.concatenate(list(map(np.take, numbers, arrays)) if numbers else arrays)
+        firsts = offsets_of(sizes)[:-1]
+    starts = np.concatenate(
+        [part.starts + first for part, first in zip(parts, firsts, strict=True)]
+    )
+    return Ragged(values, starts, np.concatenate([part.lengths for part in parts]))
 
 
 def _windows(values: Array, starts: Ints, width: int) -> Array:

@@ -1,39 +1,42 @@
 """Language modelling: unconditional text, a document a line."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from torch import Tensor, from_numpy, nn
+from torch import Tensor, nn
 
-from lit_batching.arrays import Bools, Ints, offsets_of, spread
+from lit_batching.arrays import Array, Ints, spread
+from lit_batching.corpus.corpora import Corpora
+from lit_batching.corpus.id_columns import holds_ids
+from lit_batching.corpus.task import Columns, Task
+from lit_batching.corpus.tokens import Encoded
+from lit_batching.corpus.view import View
 from lit_batching.errors import DataError, IdleOption
-from lit_batching.formats.documents import document_files, without_blanks
+from lit_batching.feed.options import BatchingOptions
+from lit_batching.feed.split import limit_of
+from lit_batching.fields.batch import Batch, mask_padding
+from lit_batching.fields.examples import Limits
+from lit_batching.fields.field import Field
+from lit_batching.fields.for_transformers import causal_inputs
+from lit_batching.fields.packing import Packing
+from lit_batching.fields.sequences import TargetField
 from lit_batching.formats.files import plain_name
-from lit_batching.formats.layout import existing
-from lit_batching.formats.lines import Lines
-from lit_batching.formats.reader import Reader
 from lit_batching.formats.tables import is_table
-from lit_batching.loading.batch import Batch, mask_padding
-from lit_batching.loading.collating.encoded import Encoded, shifted
-from lit_batching.loading.collating.packing import Packing
-from lit_batching.loading.examples import Examples, Limits
-from lit_batching.loading.options import value_for
-from lit_batching.loading.reading.corpus import Corpus
-from lit_batching.loading.reading.id_columns import holds_ids
-from lit_batching.loading.text_datamodule import TextDataModule
-from lit_batching.loading.text_options import Location
-from lit_batching.loading.trainer import attach
-from lit_batching.plan.sizes import Sizes
+from lit_batching.lightning.leaks import PackGuard, check_packs
+from lit_batching.lightning.text_datamodule import TextDataModule
+from lit_batching.lightning.trainer import attach, running
+from lit_batching.options import value_for, with_options
+from lit_batching.scoring.outputs import Outputs, Scores
+from lit_batching.store.frame import Frame
 from lit_batching.store.ragged import Ragged
-from lit_batching.tasks.for_transformers import causal_inputs
-from lit_batching.tasks.leaks import PackGuard, check_packs
 from lit_batching.text.pretrained import Pretrained
 from lit_batching.text.tokenizers import Tokenizer
 from lit_batching.text.vocab import Vocab
+
+MOSTLY_KNOWN = 0.8
 
 
 @dataclass(kw_only=True)
@@ -66,29 +69,20 @@ class LanguageModelBatch(Batch):
 class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
     """A document over its length limit or the budget is split, unless `overlong` says otherwise."""
 
-    CHECKPOINTED = ("position_offset",)
-
-    pack: bool = False
-    """Whether to concatenate documents, with no padding."""
-    position_offset: int = 0
-    """The position of a packed document's first token."""
+    BATCH = LanguageModelBatch
+    REMEMBERED = ("max_length", "overlong")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._check_one_sided()
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        super().load_state_dict(state_dict)
-        self.source = None  # a checkpoint may name one that was never read
-
-    @property
-    def max_lengths(self) -> int | Mapping[str, int | None] | None:
-        """By default, what a pretrained tokenizer says that its model takes."""
-        tokenizer = self.text_tokenizer
-        if value_for("target", self.max_length) or not isinstance(tokenizer, Pretrained):
-            return self.max_length
-        others = self.max_length if isinstance(self.max_length, Mapping) else {}
-        return {**others, "target": tokenizer.max_length}
+        reason = (
+            "A language model reads one text, which `target` names. For prompts and completions, "
+            "join them in one column or use data=seq2seq."
+        )
+        self._refuse(reason, "source", "languages", "share_vocab")
+        if any(
+            isinstance(own, Mapping) and "source" in own for own in (self.corpora or {}).values()
+        ):
+            raise IdleOption("source", reason)
 
     @property
     def source_vocab(self) -> Vocab:
@@ -96,135 +90,117 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
 
     def setup(self, stage: str | None = None) -> None:
         super().setup(stage)
-        if self.pack and (trainer := self.running_trainer()):
+        if self.pack and (trainer := running(self.trainer)):
             attach(PackGuard(), trainer)
+
+    def table_columns(self) -> Columns:
+        return {"target": self.target or "text"}
 
     def tokenizers(self) -> dict[str, Tokenizer]:
         return {"target": self.text_tokenizer}
 
-    def in_folder(self, folder: Path, split: str) -> list[Reader]:
-        return self._readers(document_files(folder, split, self._is_text), split)
-
-    def at(self, location: Location, split: str) -> list[Reader]:
-        if isinstance(location, Mapping):
-            raise DataError(f"A language model has no sides. Give `{split}` as a file or a glob.")
-        return self._readers(existing(location), split)
-
-    def examples(self, corpus: Corpus, limits: Limits) -> Examples[LanguageModelBatch]:
+    def view(self, corpus: Corpora, limits: Limits) -> View:
         if value_for(corpus.split, self.overlong):
-            parts = Parts(self, corpus, limits.get("target"), first_only=True)
-        else:
-            parts = Parts(self, corpus, self._part_size(corpus.split))
-        return Examples(
-            sizes=Sizes({"target": parts.lengths}, flat=("target",) if self.pack else ()),
-            targets=parts.lengths,
-            collate=parts.collate,
-            prepare=lambda: parts.column,
-            unreadable=parts.unreadable,
-            rows=parts.documents,
-        )
+            return Parts(corpus, limits.get("target"), first_only=True)
+        feed = self.feed
+        budget = feed.length_limits if corpus.split == "train" else feed.cell_limits
+        sizes = value_for("target", feed.options.max_length), limit_of("target", budget)
+        return Parts(corpus, min(filter(None, sizes), default=None))
 
-    def _part_size(self, split: str) -> int | None:
-        asked: int | None = value_for("target", self.max_lengths)
-        budget = self.length_limit(split, "target")
-        return min(filter(None, (asked, budget)), default=None)
+    def fields(self, corpus: Corpora) -> Sequence[Field]:
+        return [PartField("target", templated=False)]
 
-    def _check_one_sided(self) -> None:
-        for option in ("source", "languages"):
-            if getattr(self, option) is not None:
-                raise IdleOption(
-                    option,
-                    "A language model reads one text, which `target` names. For prompts and "
-                    "completions, join them in one column or use data=seq2seq.",
-                )
+    def scores(self, outputs: Outputs, **options: Any) -> Scores:
+        raise DataError("A language model's text has no references. Log its loss with log_mean.")
 
-    def _is_text(self, file: Path) -> bool:
+    def _with_limits(self) -> BatchingOptions:
+        """By default, what a pretrained tokenizer says that its model takes."""
+        tokenizer = self.text_tokenizer
+        if value_for("target", self.max_length) or not isinstance(tokenizer, Pretrained):
+            return self
+        others = self.max_length if isinstance(self.max_length, Mapping) else {}
+        return with_options(self, max_length={**others, "target": tokenizer.max_length})
+
+    def _is_document(self, file: Path) -> bool:
         name = plain_name(file)
         if self.target and not is_table(file):
             return name.endswith(f".{self.target}")
         return not name.endswith(".src")
 
-    def _readers(self, files: list[Path], split: str) -> list[Reader]:
-        self._check_one_sided()  # a corpus of a mixture has options of its own
-        if all(map(is_table, files)):
-            readers = self.table(files, {"target": self.target or "text"}, join_lists=True)
-        else:
-            readers = [Lines(tuple(files), ("target",), self.encoding)]
-        return [without_blanks(reader, split) for reader in readers]
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class LanguageModelMixtureDataModule(LanguageModelDataModule):
+    """Without `corpora`, each folder in `path` is one."""
+
+    FOLDERS_ARE_CORPORA = True
 
 
-class Parts:
+class Parts(View):
     """
     Documents in parts of at most `size` targets. Those of a text are its words and end. Those of
     ids are all but the first, which stands in for the start marker.
     """
 
-    def __init__(
-        self,
-        data: LanguageModelDataModule,
-        corpus: Corpus,
-        size: int | None,
-        first_only: bool = False,
-    ) -> None:
-        self.data, self.corpus, self.tokens = data, corpus, corpus.tokens["target"]
-        self.lengths, self.rows = self.tokens.sizes(markers=1), self.tokens.rows
-        self.documents: Ints | None = None
-        self.unreadable: dict[str, Bools] = {}
-        self._opens = self._closes = np.ones(len(self.rows), bool)
-        self._marked = not holds_ids(corpus, "target")
-        if not self._marked:
-            self._leave_markers_out()
-        if size and self.lengths.max(initial=0) > size:
-            counts = np.ones_like(self.lengths) if first_only else (self.lengths - 1) // size + 1
-            self.documents, places = spread(counts)
-            done = places * size
-            left = self.lengths[self.documents] - done
-            self.lengths = np.minimum(left, size).astype(self.lengths.dtype)
-            self.rows = Ragged(
-                self.rows.values, self.rows.starts[self.documents] + done, self.lengths
+    def __init__(self, corpus: Corpora, size: int | None, first_only: bool = False) -> None:
+        super().__init__(corpus)
+        tokens = corpus.tokens["target"]
+        targets, starts = tokens.sizes(markers=1), tokens.rows.starts
+        self.opens = self.closes = np.ones(len(tokens), bool)
+        if holds_ids(corpus, "target"):
+            prompts = corpus.split == "predict"  # which close, so that `target_in` has every id
+            self.opens, self.closes = tokens.rows.lengths == 0, self.closes & prompts
+            targets = targets - (1 if prompts else 2)
+            self.unreadable = {} if prompts else {"a single id": targets < 1}
+            targets, starts = targets.clip(min=1), starts + 1
+        if size and targets.max(initial=0) > size:
+            self.rows, places = spread(np.ones_like(targets) if first_only else -(-targets // size))
+            left = targets[self.rows] - (done := places * size)
+            targets, starts = np.minimum(left, size).astype(targets.dtype), starts[self.rows] + done
+            self.opens = self.opens[self.rows] & (done == 0)
+            self.closes = self.closes[self.rows] & (left <= size)
+            self.unreadable = {why: rows[self.rows] for why, rows in self.unreadable.items()}
+        self.targets, self.whole = targets, bool(self.opens.all() and self.closes.all())
+        if not self.whole:
+            self.tokens["target"] = replace(
+                tokens, rows=Ragged(tokens.rows.values, starts, targets - 1)
             )
-            self._opens = self._opens[self.documents] & (done == 0)
-            self._closes = self._closes[self.documents] & (left <= size)
-            self.unreadable = {why: rows[self.documents] for why, rows in self.unreadable.items()}
 
-    def collate(self, rows: Ints) -> LanguageModelBatch:
-        data, column, vocab = self.data, self.column, self.column.vocab
-        lengths = self.lengths.take(rows).astype(np.int64)
-        ids = (column.packed if data.pack else column.padded)(rows, lengths, end=True)
-        inputs = shifted(ids, lengths, vocab.start_id, vocab.pad_id)
-        if self.documents is not None or not self._marked:
-            self._bridge(inputs, ids, rows, lengths)
-        batch = LanguageModelBatch(
-            target_in=from_numpy(inputs),
-            target_out=from_numpy(ids),
-            target_lengths=from_numpy(lengths),
-            target_packing=Packing.of(lengths, data.position_offset) if data.pack else None,
-        )
-        if data.raw_text:
-            index = rows if self.documents is None else self.documents[rows]
-            batch.target_text = self.corpus.text("target", index)
-        return batch
 
-    def _leave_markers_out(self) -> None:
-        """A prompt still closes, since that puts all of its ids in `target_in`."""
-        prompts = self.corpus.split == "predict"
-        self._opens, self._closes = self.rows.lengths == 0, self._closes & prompts
-        targets = self.lengths - (1 if prompts else 2)
-        self.unreadable = {} if prompts else {"a single id": targets < 1}
-        self.lengths = targets.clip(min=1)
-        self.rows = Ragged(self.rows.values, self.rows.starts + 1, self.lengths)
+class PartField(TargetField):
+    """Where a document was split or is ids, its own words take the place of the markers."""
 
-    def _bridge(self, inputs: Ints, ids: Ints, rows: Ints, lengths: Ints) -> None:
-        """Where a document was split or is ids, its own words take the place of the markers."""
-        firsts = offsets_of(lengths)[:-1] if ids.ndim == 1 else np.arange(0, ids.size, ids.shape[1])
-        starts, table = self.rows.starts.take(rows), self.column.table
-        later, unfinished = ~self._opens.take(rows), ~self._closes.take(rows)
-        inputs.put(firsts[later], table.take(self.rows.at(starts[later] - 1)))
-        last = lengths[unfinished] - 1
-        ids.put(firsts[unfinished] + last, table.take(self.rows.at(starts[unfinished] + last)))
+    view: Parts
 
-    @cached_property
-    def column(self) -> Encoded:
-        """On first use, because a checkpoint's vocabulary arrives only after `setup`."""
-        whole = self.data.encoded(self.corpus, "target", self.tokens)
-        return Encoded(self.rows, whole.table, whole.vocab)
+    def measure(self, task: Task, view: View, limits: Limits) -> bool:
+        super().measure(task, view, limits)
+        self.sizes = self.terms = self.view.targets
+        self.lengths = self.totals = {"target": self.sizes}
+        self.unusable = {}  # a last part may be the end marker alone
+        return True
+
+    def prepare(self) -> object:
+        counts, column = self.tokens.counts, self.column
+        known = counts[column.table[:-1] != column.vocab.unk_id].sum()
+        if known < MOSTLY_KNOWN * counts.sum() and not isinstance(
+            column.vocab.tokenizer, Pretrained
+        ):
+            self.task._warn(
+                f"{1 - known / counts.sum():.0%} of the {self.view.corpus.split} split's tokens "
+                "are unknown, which makes its perplexity look low. Set a subword `tokenizer`."
+            )
+        return column
+
+    def _ids(self, column: Encoded, rows: Ints, frame: Frame) -> Array:
+        ids = super()._ids(column, rows, frame)
+        if not self.view.whole:
+            cut = ~self.view.closes.take(rows)
+            lasts = column.rows.starts.take(rows)[cut] + frame.lengths[cut] - 1
+            ids.put(frame.lasts[cut], column.table.take(column.rows.at(lasts)))
+        return ids
+
+    def _first(self, rows: Ints) -> int | Ints:
+        column = self.column
+        if self.view.whole:
+            return column.vocab.start_id
+        before = column.table.take(column.rows.at(column.rows.starts.take(rows) - 1))
+        return np.where(self.view.opens.take(rows), column.vocab.start_id, before)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -71,6 +71,10 @@ class Tokenizer(ABC):
     def for_side(self, side: str) -> Self:
         return self
 
+    def for_vocab(self) -> "Tokenizer":
+        """The one that a vocabulary of these tokens encodes with."""
+        return replace(self, prefix="") if self.prefix else self
+
     @property
     def keeps_special_tokens(self) -> bool:
         """Whether text may encode to padding or a marker."""
@@ -132,8 +136,19 @@ class Whole(Tokenizer):
         return " ".join(tokens)
 
 
+class Labels(Whole):
+    """A class for each value, and none for a blank. Their vocabulary is never cut."""
+
+    name = "labels"
+
+    def split(self, texts: pa.Array) -> Pieces:
+        filled = is_filled(texts)
+        pieces = super().split(pc.utf8_trim_whitespace(texts.filter(filled)))
+        return replace(pieces, lengths=filled.astype(np.int64))
+
+
 TOKENIZERS: dict[str, type[Tokenizer]] = {
-    kind.name: kind for kind in (Whitespace, Characters, Whole)
+    kind.name: kind for kind in (Whitespace, Characters, Whole, Labels)
 }
 
 

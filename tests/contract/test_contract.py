@@ -101,7 +101,7 @@ def test_an_automatic_budget_fits_in_memory_and_drops_nothing(case, make):
     trainer(max_epochs=2).fit(model := Limited(), datamodule=(data := make(max_tokens="auto")))
     last_epoch = flat(rows for epoch, rows in model.seen if epoch == 1)
     assert set(last_epoch) - {FILLER} == set(case.index["train"])
-    assert data.budget > 0.7 * memory
+    assert data.feed.budget > 0.7 * memory
 
 
 def test_a_pickled_copy_is_small_and_serves_the_same(make):

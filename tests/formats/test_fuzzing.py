@@ -15,6 +15,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lit_batching import Cache, DataError, Vocab
+from lit_batching.corpus.locations import localize
 from lit_batching.formats import articles, sigmorphon, treebank
 from lit_batching.formats.databin import DataBin
 from lit_batching.formats.lines import Lines
@@ -22,7 +23,6 @@ from lit_batching.formats.nmtlab import SPECIALS, read_nmtlab
 from lit_batching.formats.structured import Structure, Structured
 from lit_batching.formats.summaries import Summaries
 from lit_batching.formats.tables import Table
-from lit_batching.loading.reading.locations import localize
 from tests.formats.databin_files import write_binary, write_dictionary
 
 SYNTAX = [bytes([byte]) for byte in b"\0\t\n\r \"'(),-.019:;[\\]{}\x7f\x80\xff"]

@@ -23,9 +23,9 @@ from lit_batching import (
     Vocab,
 )
 from lit_batching.cli.checkpoints import KEY, read_checkpoint
+from lit_batching.corpus import encoding
 from lit_batching.formats.brackets import MAX_DEPTH
 from lit_batching.formats.pickles import load_plain
-from lit_batching.loading.reading import columns
 from lit_batching.store import entry
 from tests.store.test_cache import processes
 from tests.support import train_py, write_corpus, write_lines, write_pairs
@@ -92,7 +92,7 @@ def test_a_tree_a_million_deep_is_refused(tmp_path):
 
 
 def test_text_with_too_many_different_words_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(columns, "MAX_WORDS", 100)
+    monkeypatch.setattr(encoding, "MAX_WORDS", 100)
     fit(LanguageModelDataModule)(write_lines(tmp_path / "fits", range(100)))
     with pytest.raises(DataError, match="ids: over 100 different words by line 101"):
         fit(LanguageModelDataModule)(write_lines(tmp_path / "ids", range(101)))

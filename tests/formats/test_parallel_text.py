@@ -141,7 +141,7 @@ def test_a_location_that_does_not_fit_says_why(tmp_path, options, message):
 )
 def test_real_corpora_load_whole(corpora, folder, pair, counts):
     data = Seq2SeqDataModule(path=corpora / folder, source=pair[0], target=pair[1])
-    assert [len(data.input(split)) for split in ("train", "val", "test")] == counts
+    assert [len(data.feed.supply.input(split)) for split in ("train", "val", "test")] == counts
     lines = data.texts("val", "source", range(counts[1]))
     served = rows_by_index(data.val_dataloader())
     assert list(served.values()) == [[*data.source_vocab.encode(line), 2] for line in lines]

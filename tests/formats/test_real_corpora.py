@@ -14,7 +14,9 @@ SPLITS = ("train", "val", "test")
 
 
 def counts(data, splits=SPLITS):
-    return [len(corpus) for split in splits if (corpus := data.input(split)) is not None]
+    return [
+        len(corpus) for split in splits if (corpus := data.feed.supply.input(split)) is not None
+    ]
 
 
 @pytest.mark.parametrize(

@@ -191,6 +191,6 @@ def test_a_multilingual_checkpoint_tags_a_single_language(folder):
 def test_the_shared_tasks_files_are_served_whole(corpora, language, counts):
     path = corpora / "sigmorphon2020"
     data = InflectionDataModule(path=path, language=language)
-    assert [data.split(split).count for split in ("train", "val", "test")] == counts
+    assert [data.feed.split(split).count for split in ("train", "val", "test")] == counts
     lines = (path / f"{language}.trn").read_text(encoding="utf-8").splitlines()
     assert served(data, "train") == expected([line.split("\t") for line in lines])

@@ -103,4 +103,4 @@ def test_a_named_source_column_must_exist():
 
 def test_a_table_with_only_a_header_has_no_trees(tmp_path):
     data = TreeDataModule(train=write_lines(tmp_path / "trees.csv", ["source,target"]))
-    assert len(data.input("train")) == 0
+    assert len(data.feed.supply.input("train")) == 0

@@ -19,8 +19,9 @@ import pytest
 
 import lit_batching as lb
 from lit_batching import DataError, LanguageModelDataModule, Seq2SeqDataModule
+from lit_batching.corpus import encoding
+from lit_batching.corpus.locations import localize
 from lit_batching.formats import files
-from lit_batching.loading.reading import columns
 from tests.formats.databin_files import write_databin
 from tests.support import write_lines, write_pairs
 
@@ -36,7 +37,7 @@ CODECS = {
 
 
 def texts(data, split="train", column="target"):
-    return data.texts(split, column, range(len(data.required(split))))
+    return data.texts(split, column, range(len(data.feed.input(split))))
 
 
 def documents(split="train", **options):
@@ -239,7 +240,7 @@ def test_a_data_bin_refuses_options_for_text(tmp_path, option):
 )
 def test_the_limit_on_a_line_holds_wherever_a_block_ends(tmp_path, monkeypatch, name, lines):
     monkeypatch.setattr(files, "BLOCK_BYTES", 64)
-    for module in files, columns:
+    for module in files, encoding:
         monkeypatch.setattr(module, "MAX_LINE_CHARACTERS", 100)
     with pytest.raises(DataError, match=r"line 2: .*over 100 characters"):
         documents(train=write_lines(tmp_path / name, lines))
@@ -271,7 +272,7 @@ def test_every_column_of_a_task_has_as_many_rows(tmp_path, readers, message):
             return readers(location, write_lines(tmp_path / "labels", [0] * 12))
 
     with pytest.raises(DataError, match=message):
-        Labelled(train=write_lines(tmp_path / "texts", ["a"] * 9)).input("train")
+        Labelled(train=write_lines(tmp_path / "texts", ["a"] * 9)).feed.supply.input("train")
 
 
 VIEW = pa.string_view()
@@ -299,7 +300,7 @@ def test_the_types_that_polars_uses_are_read(tmp_path, column):
 
 def test_a_table_of_views_takes_its_own_size_in_the_cache():
     lines = pa.array([f"the line with the number {number}" for number in range(60_000)])
-    LanguageModelDataModule().local(pa.table({"text": lines.cast(VIEW)}))
+    localize(pa.table({"text": lines.cast(VIEW)}), lb.Cache())
     assert sum(entry.size for entry in lb.Cache().entries()) < 1.5 * lines.nbytes
 
 

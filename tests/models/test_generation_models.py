@@ -84,8 +84,10 @@ def test_the_generator_reads_every_source_and_writes_sentences(tmp_path, source_
     write_pairs(tmp_path, "train", pairs * 4)
     write_pairs(tmp_path, "test", pairs)
     formats = {"source_format": source_format, "target_format": "sentences"}
-    data = TextGenDataModule(path=tmp_path, share_vocab=True, **formats)
-    model = model_for(TextGenerator, data, share_embeddings=True)
+    data = TextGenDataModule(
+        path=tmp_path, share_vocab=formats["source_format"] != "attributes", **formats
+    )
+    model = model_for(TextGenerator, data, share_embeddings=data.share_vocab)
     writer = PredictionWriter(tmp_path / "out.txt")
     run = trainer(max_steps=70, callbacks=[writer], default_root_dir=tmp_path)
     run.fit(model, datamodule=data)

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from lit_batching import DataError, LanguageModelDataModule, Seq2SeqDataModule
+from lit_batching.lightning.leaks import keeps_documents_apart
 from lit_batching.models import PretrainedLanguageModel, Translator, packed_attention
-from lit_batching.tasks.leaks import keeps_documents_apart
 from tests.support import needs_gpu, trainer, write_corpus, write_lines
 from tests.text.subword_support import hugging_face_tokenizer, sentences
 

@@ -146,6 +146,15 @@ def test_the_command_line_fine_tunes_and_scores(tiny, tmp_path):
     assert len((tmp_path / "run/predictions.txt").read_text().splitlines()) == len(PAIRS)
 
 
+def test_the_command_line_summarises_with_a_prefix_and_scores_rouge(tiny, tmp_path):
+    for split in ("train", "valid", "test"):
+        write_pairs(tmp_path, split, PAIRS)
+    data = [f"data.path={tmp_path}", f"data.tokenizer={tiny['t5']}", "data.source_prefix='a: '"]
+    options = "data=abstractive", "model=pretrained", "trainer.max_epochs=1"
+    _, metrics = train_py(tmp_path / "run", *options, *data)
+    assert "test/rouge1" in metrics and "test/bleu" not in metrics
+
+
 @hub
 def test_t5_small_has_its_own_loss_on_multi30k(corpora):
     name, prefix = "google-t5/t5-small", "translate English to German: "

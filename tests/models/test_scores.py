@@ -17,9 +17,9 @@ from lit_batching import (
     Vocab,
 )
 from lit_batching.models import Extractor, LanguageModel, TextGenerator, Translator
-from lit_batching.models.pieces import joiner
 from lit_batching.models.pretrained import PretrainedTranslator
-from lit_batching.models.rouge import rouge
+from lit_batching.scoring.pieces import joiner
+from lit_batching.scoring.rouge import rouge
 from tests.support import flat, trainer, write_lines, write_pairs
 from tests.tasks.summaries import write_records
 from tests.text.subword_support import hugging_face_tokenizer

@@ -5,8 +5,8 @@ from lit_batching import AbstractiveDataModule, ExtractiveDataModule, Prediction
 from lit_batching.cli.toys import abstractive as toy
 from lit_batching.models.extractor import Extractor
 from lit_batching.models.pointer import Copyable, PointerGenerator
-from lit_batching.models.rouge import rouge
 from lit_batching.models.summariser import Summariser
+from lit_batching.scoring.rouge import rouge
 from tests.support import trainer
 from tests.tasks.summaries import random_documents, write_documents, write_records
 
@@ -27,7 +27,7 @@ def test_the_pointer_generator_mixes_as_a_plain_loop_does():
     head, states = PointerGenerator(4).double(), torch.randn(2, 7, 4).double()
     ids = torch.tensor([[5, 2, 5, 6], [3, 5, 1, 1]])
     padding = torch.arange(4) >= torch.tensor([[4], [2]])
-    source = Copyable(torch.randn(2, 4, 4).double(), padding, ids, 7)
+    source = Copyable(torch.randn(2, 4, 4).double(), padding[:, None], ids, 7)
     written = torch.randn(2, 7, 5).double().log_softmax(-1)
     wanted = torch.zeros(2, 7, 7).double()
     for row, length in enumerate((4, 2)):

@@ -49,7 +49,7 @@ def test_an_empty_sentence_drops_its_pair_and_mispairs_no_other(tmp_path, blank)
     write_documents(tmp_path, [document | {"extracted": [0, 1, 2, 3]}])
     data = AbstractiveDataModule(path=tmp_path, unit="sentence", order="file")
     assert decoded(data, only_batch(data)) == [("b", "B"), ("d", "D")]
-    assert data.split("train").dropped["empty"].tolist() == [0, 0]
+    assert data.feed.split("train").dropped["empty"].tolist() == [0, 0]
 
 
 @pytest.mark.parametrize("unit", ["document", "sentence"])
@@ -59,7 +59,7 @@ def test_empty_documents_are_counted_in_training_and_kept_elsewhere(tmp_path, un
         write_documents(tmp_path, [{"article": a, "abstract": b} for a, b in texts], split)
     data = AbstractiveDataModule(path=tmp_path, unit=unit, order="file")
     assert only_batch(data).index.tolist() == [1]
-    assert data.split("train").dropped["empty"].tolist() == [0, 2, 3]
+    assert data.feed.split("train").dropped["empty"].tolist() == [0, 2, 3]
     batch = only_batch(data, "val")
     assert (batch.index.tolist(), batch.source_lengths.tolist()) == ([0, 1, 2, 3], [1] * 4)
 
@@ -140,9 +140,7 @@ def test_a_pickle_of_anything_but_counts_is_refused(tmp_path, content):
 
 def test_an_error_in_the_background_reaches_the_consumer(tmp_path, monkeypatch):
     loader = AbstractiveDataModule(prefetch=2, **worked_example(tmp_path)).train_dataloader()
-    monkeypatch.setattr(
-        "lit_batching.tasks.summarisation.abstractive.AbstractiveBatch", lambda **_: 1 / 0
-    )
+    monkeypatch.setattr("lit_batching.AbstractiveBatch.__init__", lambda *_, **__: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         list(loader)
 

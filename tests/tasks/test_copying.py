@@ -4,7 +4,7 @@ import random
 import pytest
 
 from lit_batching import Cache, Seq2SeqDataModule, Vocab
-from lit_batching.tasks.pairs import copying
+from lit_batching.fields import copying
 from tests.support import write_corpus, write_pairs
 from tests.tasks.summaries import ORIGINAL_IDS, only_batch, plain_copy
 

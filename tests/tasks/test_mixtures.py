@@ -84,7 +84,7 @@ def test_corpora_of_any_format_share_a_vocabulary_and_keep_their_text(tmp_path):
     targets = ["Katze", "Hund", "een koe", "chat", "chien"]
     assert list(map(data.target_vocab.decode, batch.target_out)) == batch.target_text == targets
     assert batch.corpus.tolist() == [0, 0, 1, 2, 2]
-    assert data.input("train").locate(4) == f"{table}, line 3"
+    assert data.feed.supply.input("train").locate(4) == f"{table}, line 3"
 
 
 @pytest.mark.parametrize(

@@ -88,7 +88,7 @@ def test_a_column_of_frames_has_its_rows_as_size():
     features = datasets.Features(frames=datasets.Array2D((None, 2), "float32"))
     frames = {"frames": [np.zeros((n, 2), np.float32) for n in LENGTHS]}
     data = module(datasets.Dataset.from_dict(frames, features), "frames")
-    assert data.input("train").lengths["frames"].tolist() == LENGTHS.tolist()
+    assert data.feed.supply.input("train").lengths["frames"].tolist() == LENGTHS.tolist()
 
 
 def test_sizes_are_computed_once_and_with_a_key_once_for_all_runs():
@@ -269,8 +269,8 @@ def test_ignored_labels_are_no_loss_terms(dataset, options):
     data = module(dataset, val=dataset, batch_size=1, **options)
     for loader, terms in (data.train_dataloader(), {}), (data.val_dataloader(), {1: 0}):
         assert {b.index.item(): b.num_tokens for b in loader} == {0: 2, 2: 3} | terms
-    assert data.split("train").losses()[0].startswith("1 dropped, no loss term")
-    assert max(sizes[0] for sizes in data.input("train").lengths.values()) == 10
+    assert data.feed.split("train").losses()[0].startswith("1 dropped, no loss term")
+    assert max(sizes[0] for sizes in data.feed.supply.input("train").lengths.values()) == 10
 
 
 def test_a_size_that_holds_no_labels_counts_every_entry():

@@ -34,7 +34,7 @@ def test_a_test_without_the_target_says_once_that_it_is_unscored(folder, caplog,
     data = kind(path=folder, source="text", target="summary")
     data.prepare_data()
     data.setup()
-    data.forget()
+    data.load_state_dict(data.state_dict())
     data.setup("test")
     [warning] = [record for record in caplog.records if "unscored" in record.message]
     assert (warning.name, warning.levelname) == ("lit_batching", "WARNING")
@@ -42,7 +42,7 @@ def test_a_test_without_the_target_says_once_that_it_is_unscored(folder, caplog,
 
 
 def test_a_test_with_no_target_file_says_so(tmp_path, caplog):
-    lb.Seq2SeqDataModule(test=write_lines(tmp_path / "test.de", ["a"])).input("test")
+    lb.Seq2SeqDataModule(test=write_lines(tmp_path / "test.de", ["a"])).feed.supply.input("test")
     assert "test is unscored" in caplog.text
 
 

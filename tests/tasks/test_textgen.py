@@ -282,10 +282,11 @@ def test_a_bad_line_is_named(tmp_path, line, options, message):
         ({"context_turns": 2}, "Set source_format=dialogue"),
         ({"source_format": "dialogue", "group_references": True}, "its next turn"),
         ({"attributes": ["a", "a"]}, "distinct names"),
-        ({"tokenizer": "raw", "max_shapes": 2, "order": "tight"}, "no fixed shape"),
-        ({"source_format": "attributes", "max_shapes": 2, "order": "tight"}, "no fixed shape"),
+        ({"tokenizer": "raw", "max_shapes": 2, "order": "tight"}, "needs a tokenizer"),
+        ({"tokenizer": "raw", "lowercase": True}, "Leave `lowercase` out"),
+        ({"source_format": "dialogue", "target": "reply"}, "Leave `target` out"),
         ({"separator": ""}, "separator must be"),
-        ({"source_format": "sentences", "copy": True}, "`copy` needs"),
+        ({"target_format": "sentences", "copy": True}, "Leave `copy` out"),
     ],
 )
 def test_options_that_cannot_work_are_refused(tmp_path, options, message):
@@ -300,7 +301,7 @@ def test_raw_batches_are_text_alone_and_need_no_training_data(tmp_path):
     assert (first.source_text, first.references) == (["A  b c", ""], [["D"], ["e"]])
     assert (first.loss_scale, second.loss_scale) == (1 / 2, 1)
     assert not hasattr(first, "source")
-    with pytest.raises(DataError, match="no target vocabulary with tokenizer=raw"):
+    with pytest.raises(DataError, match="no target vocabulary"):
         _ = data.target_vocab
 
 

@@ -142,7 +142,7 @@ def test_training_skips_and_counts_what_does_not_parse(broken, caplog):
     data, batch = whole(train=broken)
     assert batch.index.tolist() == [0, 5]
     assert [data.source_vocab.decode(row) for row in batch.source] == ["text 0", "text 5"]
-    assert sorted(flat(data.split("train").dropped.values())) == [1, 2, 3, 4]
+    assert sorted(flat(data.feed.split("train").dropped.values())) == [1, 2, 3, 4]
     assert f"1 dropped, not a tree: a blank line (first: {broken}.tgt, line 3)" in caplog.text
     assert set(data.target_vocab.tokens[4:]) == {"A", "C"}
 
@@ -234,7 +234,6 @@ def test_shards_and_empty_files_are_read_in_order(tmp_path):
         ),
         ({"train": "train.cfg", "share_vocab": True}, "cannot share"),
         ({"train": "train.cfg", "tokenizer": "characters"}, "always one word"),
-        ({"train": "train.cfg", "max_shapes": 4}, "no fixed shape"),
         ({"train": "train.cfg", "max_depth": 0}, "max_depth"),
     ],
 )
@@ -268,12 +267,15 @@ def test_sst_equals_a_recursive_parse(corpora, tmp_path):
     data, batch = whole(path=tmp_path / "trees")
     lines = (tmp_path / "trees/train.txt").read_text(encoding="utf-8").splitlines()
     assert nodes_in(batch, data) == nodes_of(map(plain_parse, lines))
-    assert [data.split(name).count for name in ("train", "val", "test")] == [8544, 1101, 2210]
+    assert [data.feed.split(name).count for name in ("train", "val", "test")] == [8544, 1101, 2210]
 
 
 def test_gum_equals_a_recursive_parse(corpora):
     data, batch = whole(train=corpora / "gum/const/*.ptb")
-    texts = [file.read_text(encoding="utf-8") for file in data.input("train").readers[0].files]
+    texts = [
+        file.read_text(encoding="utf-8")
+        for file in data.feed.supply.input("train").readers[0].files
+    ]
     trees = [plain_parse(tree) for text in texts for tree in text.strip().split("\n\n")]
     assert len(trees) == 4636
     assert nodes_in(batch, data) == nodes_of(trees)

@@ -62,7 +62,7 @@ def test_ids_are_found_in_any_table(tmp_path, form):
     else:
         data = LanguageModelDataModule(train=path, target="input_ids")
     assert rows(data.train_dataloader(), "target") == [row[1:] for row in DOCUMENTS]
-    assert data.split("train").dropped["a single id"].tolist() == [3]
+    assert data.feed.split("train").dropped["a single id"].tolist() == [3]
 
 
 def test_a_prompt_of_ids_is_given_whole():

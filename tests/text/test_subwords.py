@@ -102,7 +102,7 @@ def test_a_hub_name_is_not_respelt_as_a_path(monkeypatch):
     auto = pytest.importorskip("transformers").AutoTokenizer
     monkeypatch.setattr(auto, "from_pretrained", lambda name, **_: asked.append(name) or own)
     data = Seq2SeqDataModule(tokenizer="owner/model")
-    monkeypatch.setattr(data, "local", OnWindows)
+    monkeypatch.setattr("lit_batching.corpus.finding.localize", lambda name, *_: OnWindows(name))
     assert len(data.source_vocab) == len(own) and asked == ["owner/model"]
 
 
@@ -182,9 +182,9 @@ def test_carved_rows_teach_the_model_nothing_and_are_the_same_for_any_tokenizer(
         Seq2SeqDataModule(path=tmp_path, tokenizer=tokenizer, val_size=20)
         for tokenizer in ("bpe", sentencepiece_model(), "whitespace")
     )
-    members = words.input("train").members.tolist()
+    members = words.feed.supply.input("train").members.tolist()
     assert [letter in trained.source_vocab.tokens for letter in own_letters] == members
-    assert given.input("train").members.tolist() == members
+    assert given.feed.supply.input("train").members.tolist() == members
 
 
 class Sources(Probe):
@@ -237,8 +237,8 @@ def test_a_language_model_takes_the_same_tokenizers(tmp_path):
         ({"tokenizer": "absent/spm.model"}, "There is no tokenizer at absent/spm.model"),
         ({"tokenizer": "train.src"}, "neither a SentencePiece model nor a tokenizer.json"),
         ({"tokenizer": "empty.json"}, "neither a SentencePiece model nor a tokenizer.json"),
-        ({"special_tokens": "text"}, "special_tokens is for a Hugging Face"),
-        ({"languages": {"source": "de"}}, "remove `languages`"),
+        ({"special_tokens": "text"}, "Leave `special_tokens` out"),
+        ({"languages": {"source": "de"}}, "Leave `languages` out"),
         ({"languages": "de"}, "languages goes by side"),
         ({"tokenizer": 3}, "Give a name, a file or a model"),
         ({"tokenizer": "bpe", "vocab_size": 8}, r"too small: .* characters need \d\d"),

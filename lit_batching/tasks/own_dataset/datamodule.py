@@ -8,20 +8,22 @@ import numpy as np
 import torch
 from lightning_utilities import apply_to_collection
 from torch import Tensor
-from torch.utils.data import IterableDataset
+from torch.utils.data import ConcatDataset, IterableDataset
 
-from lit_batching.arrays import Array, Bools, Ints
-from lit_batching.errors import DataError, check_choice
-from lit_batching.formats.layout import PathLike
-from lit_batching.loading.batch import Batch, Movable
-from lit_batching.loading.datamodule import BudgetDataModule
-from lit_batching.loading.examples import Examples, Limits
-from lit_batching.loading.options import SPLITS
-from lit_batching.plan.sizes import Sizes
+from lit_batching.arrays import Array, Ints
+from lit_batching.corpus.mixing import MIX_OPTIONS, MixOptions, Mixture
+from lit_batching.errors import DataError, IdleOption, check_choice
+from lit_batching.feed.feed import Supply
+from lit_batching.feed.measured import Measured, Size, check_no_truncation, checked, named
+from lit_batching.fields.batch import Batch, Movable
+from lit_batching.fields.examples import Examples, Limits
+from lit_batching.formats.layout import PathLike, names_split
+from lit_batching.lightning.datamodule import BudgetDataModule
+from lit_batching.options import SPLITS, changed
 from lit_batching.store.cache import Cache
 from lit_batching.tasks.own_dataset import measuring
 from lit_batching.tasks.own_dataset.fetching import Fetcher, Workers
-from lit_batching.tasks.own_dataset.measuring import TERMS, Size
+from lit_batching.tasks.own_dataset.measuring import TERMS
 
 EXAMPLES = "examples"
 NO_DATASETS = (IterableDataset, str, dict)  # though they may have a length and items
@@ -43,30 +45,12 @@ class DataBatch(Batch):
 
         # Mappings are walked, since a `BatchEncoding` would move itself in place.
         data = apply_to_collection(self.data, Movable, move, wrong_dtype=Mapping, allow_frozen=True)
-        return replace(self, index=move(self.index), data=data)
-
-
-@dataclass
-class Measured:
-    """A split's dataset and sizes. Only the sizes can tell whether it has changed."""
-
-    split: str
-    dataset: Any
-    lengths: dict[str, Ints]
-    terms: Ints | None = None
-    """Each example's labels that are not -100, if they were counted."""
-    content: str = ""
-    members: Bools | None = None
-
-    def __len__(self) -> int:
-        return len(self.dataset)
-
-    def locate(self, row: int, column: str | None = None) -> str:
-        return f"the {self.split} dataset, example {row}"
+        corpus = None if self.corpus is None else move(self.corpus)
+        return replace(self, index=move(self.index), corpus=corpus, data=data)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
+class TokenBudgetDataModule(BudgetDataModule[DataBatch], MixOptions):
     """The budget holds if `collate_fn` pads no further than the largest size in a batch."""
 
     train: Any = field(default=None, compare=False)
@@ -92,39 +76,71 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._drops_lossless = True
-        if any(self.overlong_policy(split) == "truncate" for split in SPLITS):
-            raise DataError(
-                "Only your dataset can truncate its examples. Cut them there and give the sizes "
-                "after the cut, or set overlong=drop."
-            )
+        self._measured: dict[str, Measured | None] = {}  # which no checkpoint changes
+        check_no_truncation(self)
+        if self.persistent_workers and not self.num_workers:
+            raise IdleOption("persistent_workers", "There are no workers without num_workers.")
+        for option in () if self.corpora else changed(self, *MIX_OPTIONS):
+            raise IdleOption(option, "Only a mixture has shares, and there are no `corpora`.")
         for split in SPLITS:
-            dataset = getattr(self, split)
-            indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
-            if dataset is not None and (not indexed or isinstance(dataset, NO_DATASETS)):
+            if self.corpora and split != "predict" and getattr(self, split) is not None:
                 raise DataError(
-                    f"`{split}` is a {type(dataset).__name__}. Give a map-style dataset, with "
-                    "__len__ and __getitem__: batches are planned before any example is read."
+                    f"`{split}` belongs to a corpus: corpora={{NAME: {{{split}: ...}}}}."
                 )
+            for dataset in self._datasets(split):
+                indexed = hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")
+                if dataset is not None and (not indexed or isinstance(dataset, NO_DATASETS)):
+                    raise DataError(
+                        f"`{split}` is a {type(dataset).__name__}. Give a map-style dataset, with "
+                        "__len__ and __getitem__: batches are planned before any example is read."
+                    )
+
+    @property
+    def corpus_names(self) -> list[str]:
+        return list(map(str, self.corpora or ()))
 
     def prepare_data(self) -> None:
         if self.sizes_key:  # or the other ranks would wait for work that they must repeat
             super().prepare_data()
 
-    def read(self, split: str) -> Measured | None:
-        if split == "predict" and self.predict is None:
-            test = self.input("test")
-            return None if test is None else replace(test, split=split)
-        if (dataset := getattr(self, split)) is None:
-            return None
-        lengths = {
-            name: measuring.checked(found, len(dataset), f"The {split} split's size {name!r}")
-            for name, found in self._lengths(split, dataset).items()
-        }
-        terms = lengths.pop(TERMS, None)
-        return Measured(split, dataset, lengths, terms)
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_measured": {}}
 
-    def examples(self, input: Measured, limits: Limits) -> Examples[DataBatch]:
+    def _supply(self) -> Supply[DataBatch]:
+        return Supply(self._input, self._examples)
+
+    def _datasets(self, split: str) -> list[Any]:
+        """Each corpus's, or None. A corpus is a training set, or a mapping of splits."""
+        if not self.corpora or split == "predict":
+            return [getattr(self, split)]
+        corpora = (c if isinstance(c, dict) else {"train": c} for c in self.corpora.values())
+        return [next((c[key] for key in c if names_split(key, split)), None) for c in corpora]
+
+    def _input(self, split: str) -> Measured | None:
+        if split == "predict" and self.predict is None:
+            test = self._input("test")
+            return None if test is None else replace(test, split=split)
+        if split not in self._measured:
+            self._measured[split] = self._measure(split)
+        return self._measured[split]
+
+    def _measure(self, split: str) -> Measured | None:
+        datasets = self._datasets(split)
+        if not (present := {i: own for i, own in enumerate(datasets) if own is not None}):
+            return None
+        parts = [self._lengths(split, dataset, number) for number, dataset in present.items()]
+        lengths = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        terms = lengths.pop(TERMS, None)
+        if not self.corpora or split == "predict":
+            return Measured(split, datasets[0], lengths, terms)
+        ends = np.cumsum([0 if dataset is None else len(dataset) for dataset in datasets])
+        mixture = Mixture(self, self.corpus_names, ends)
+        content = repr((mixture.names, ends.tolist(), mixture.shares))
+        return Measured(
+            split, ConcatDataset(present.values()), lengths, terms, content, None, mixture
+        )
+
+    def _examples(self, input: Measured, limits: Limits) -> Examples[DataBatch]:
         fetcher = Fetcher(input.dataset, self.collate_fn, self.seed_examples)
         workers = Workers(fetcher, self.num_workers, self.persistent_workers)
         # Evaluation draws the same under any seed, so that runs can be compared.
@@ -133,29 +149,18 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
         def stream(batches: Sequence[Ints], epoch: int) -> Iterator[DataBatch]:
             return (DataBatch(data=value) for value in workers.stream((seed, epoch), batches))
 
-        targets = self._targets(input)
         return Examples(
-            sizes=Sizes(input.lengths, flat=tuple(input.lengths) if self.pack else ()),
-            targets=targets,
-            unusable={"no loss term": targets == 0} if self._drops_lossless else {},
+            sizes=input.sizes(self.pack),
+            targets=self._targets(input),
             collate=lambda rows: DataBatch(data=fetcher[(seed, 0), rows]),
             stream=stream,
         )
 
-    def continues_epoch(self, state: dict[str, Any]) -> bool:
-        """An epoch that version 1 began has the examples with no loss term, and ends with them."""
-        if not state["finished"] and state["data"] != self.split("train").fingerprint:
-            for drops in (False, True):
-                self._drops_lossless = drops
-                self._splits.pop("train", None)
-                if state["data"] == self.split("train").fingerprint:
-                    break
-        return super().continues_epoch(state)
+    def _lengths(self, split: str, dataset: Any, number: int) -> dict[str, Ints]:
+        found = self._unchecked_lengths(split, dataset, number).items()
+        return {n: checked(v, len(dataset), f"The {split} split's size {n!r}") for n, v in found}
 
-    def can_fill(self) -> bool:
-        return False
-
-    def _lengths(self, split: str, dataset: Any) -> dict[str, Array]:
+    def _unchecked_lengths(self, split: str, dataset: Any, number: int) -> dict[str, Array]:
         sizes = self._sizes_of(split, dataset)
         # Unasked, only a size of this name holds labels: audio, say, may well hold a -100.
         labels = self.loss_size or "labels"
@@ -171,7 +176,7 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
 
         if not self.sizes_key:
             return lengths | compute()[0]
-        recipe = "sizes", self.sizes_key, split, len(dataset), list(rest), labels
+        recipe = "sizes", self.sizes_key, split, number, len(dataset), list(rest), labels
         return lengths | dict(Cache(self.cache_dir).entry(recipe, [], compute).arrays)
 
     def _sizes_of(self, split: str, dataset: Any) -> dict[str, Size]:
@@ -184,7 +189,7 @@ class TokenBudgetDataModule(BudgetDataModule[Measured, DataBatch]):
         labelled = split in ("train", "val")
         sizes = {
             name: size
-            for name, size in measuring.named(given).items()
+            for name, size in named(given).items()
             if not isinstance(size, str) or measuring.has_column(dataset, size, labelled)
         }
         if not sizes:

@@ -12,7 +12,7 @@ import xxhash
 from torch.utils.data import DataLoader, Dataset
 
 from lit_batching.arrays import Ints
-from lit_batching.loading.reading.locations import HuggingFaceDataset
+from lit_batching.corpus.locations import HuggingFaceDataset
 
 Job = tuple[object, Ints]
 """A key that seeds whatever is drawn, and a batch's example numbers."""

@@ -1,39 +1,26 @@
 """The sizes of a user's examples: given as arrays, read from columns, or computed."""
 
-from collections.abc import Callable, Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from functools import partial
 from operator import itemgetter
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from lit_batching.arrays import Array, Ints, chunks, span_sums
+from lit_batching.corpus.locations import HuggingFaceDataset
 from lit_batching.errors import DataError, check_choice
-from lit_batching.loading.reading.locations import HuggingFaceDataset
+from lit_batching.feed.measured import Size
+from lit_batching.fields.for_transformers import IGNORED
 from lit_batching.tasks.own_dataset.fetching import Fetcher, Workers
 
-Size: TypeAlias = ArrayLike | str | Callable[[Any], Any]
-"""Every example's size, a column, or a function of an example."""
-
-ONLY = "tokens"  # the name of a size that was given none
-IGNORED = -100  # the label that torch's and transformers' losses skip
 TERMS = "loss terms"  # the name under which they are measured, beside the sizes
 EXAMPLES_A_JOB = 256
 ROWS_A_BLOCK = 1 << 16
 LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
-
-
-def named(sizes: Size | Sequence[str] | Mapping[str, Size]) -> dict[str, Size]:
-    if isinstance(sizes, Mapping):
-        return dict(sizes)
-    columns = [sizes] if isinstance(sizes, str) else sizes
-    if isinstance(columns, Sequence) and columns and isinstance(columns[0], str):
-        return {str(column): str(column) for column in columns}
-    return {ONLY: sizes}
 
 
 def stored_lengths(dataset: Any, size: Size, terms: bool = False) -> Array | None:
@@ -74,26 +61,6 @@ def has_column(dataset: Any, column: str, required: bool) -> bool:
     if required:
         check_choice("sizes", column, columns)
     return column in columns
-
-
-def checked(lengths: Array, count: int, what: str) -> Ints:
-    if lengths.shape != (count,):
-        raise DataError(
-            f"{what} has shape {lengths.shape}, but there are {count:,} examples. Give one number "
-            "for each. Arrays for several splits go by split: sizes={'train': ..., 'val': ...}."
-        )
-    if lengths.dtype.kind not in "iuf":
-        raise DataError(f"{what} must hold numbers, not {lengths.dtype}.")
-    valid = (lengths >= 0) & (lengths < 1 << 31)
-    if lengths.dtype.kind == "f":
-        valid &= lengths == np.floor(lengths)
-    if not valid.all():
-        row = int(valid.argmin())
-        raise DataError(
-            f"{what} is {lengths[row]} for example {row}. A size is a whole number, from 0 to "
-            "2**31 - 1, of tokens, frames or the like."
-        )
-    return lengths.astype(np.int32, copy=False)
 
 
 def _measure(sizes: Mapping[str, Any], labels: str | None, examples: list[Any]) -> dict[str, Array]:

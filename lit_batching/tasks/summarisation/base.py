@@ -1,43 +1,53 @@
-"""What the two summarisation tasks share: their files, labels, default limits and vocabulary."""
+"""What the two summarisation tasks share: their files, labels, limits, vocabulary and scores."""
 
 import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, ClassVar
 
+import numpy as np
+
+from lit_batching.corpus.corpora import Corpora
+from lit_batching.corpus.options import Location
+from lit_batching.corpus.task import Columns
+from lit_batching.corpus.view import View
 from lit_batching.errors import DataError, check_choice
+from lit_batching.feed.options import BatchingOptions
+from lit_batching.fields.examples import B_co, Limits
 from lit_batching.formats import articles, parallel
-from lit_batching.formats.articles import Articles, NumberedJson, Stories, is_numbered, is_story
-from lit_batching.formats.cells import is_number
+from lit_batching.formats.articles import (
+    UNLABELLED,
+    Articles,
+    NumberedJson,
+    Stories,
+    is_numbered,
+    is_story,
+)
 from lit_batching.formats.layout import SPLIT_WORDS, PathLike, find_split, one_candidate
 from lit_batching.formats.lines import Lines
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.summaries import Summaries
-from lit_batching.formats.tables import are_tables, is_table
-from lit_batching.loading.examples import B_co
-from lit_batching.loading.options import SPLITS
-from lit_batching.loading.reading.corpus import Corpus
-from lit_batching.loading.text_datamodule import TextDataModule
-from lit_batching.loading.text_options import Location
-from lit_batching.tasks.summarisation.documents import Documents
-from lit_batching.text.tokenizers import Tokenizer
+from lit_batching.lightning.text_datamodule import TextDataModule
+from lit_batching.options import SPLITS, is_several, value_for, with_options
+from lit_batching.scoring.outputs import Outputs, Scores
+from lit_batching.scoring.rouge import rouge
+from lit_batching.tasks.summarisation.articles import ArticleView, Documents, has_summaries
 from lit_batching.text.vocab import SPELLINGS, Vocab
 
 FAST_ABS_RL_IDS = {"pad": 0, "unk": 1, "start": 2, "end": 3}
-
-
-def has_summaries(corpus: Corpus) -> bool:
-    """Only test and prediction may go without."""
-    return corpus.split in ("train", "val") or bool(corpus.tokens["target"].rows.lengths.any())
+LEADS = (1, 3)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class SummarisationDataModule(TextDataModule[B_co]):
     """Reads numbered JSON documents, `.story` files, tables and line-aligned text."""
 
-    DEFAULT_OVERLONG = dict.fromkeys(SPLITS, "truncate")
+    REMEMBERED: ClassVar[tuple[str, ...]] = ("language",)
+    OF_A_CORPUS = ("target_list", "labels")
     TAKES_REFERENCES = True
+    SCORES_BLEU = False
 
     target_list: str | None = None
     """What a target list holds: the `sentences` of one summary, or alternative `references`."""
@@ -51,89 +61,112 @@ class SummarisationDataModule(TextDataModule[B_co]):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("target_list", self.target_list, (None, "sentences", "references"))
-        if self.several_targets and self.target_list == "sentences":
+        if is_several(self.target) and self.target_list == "sentences":
             raise DataError("Several `target` columns are references. Remove target_list.")
         check_choice("label_format", self.label_format, ("indices", "flags"))
+        if not re.fullmatch(r"[a-z]{2,3}([_-]\w+)?", self.language):
+            raise DataError(f"language must be a code such as de, not {self.language!r}.")
         self.labels = None if self.labels is None else str(self.labels)
-        defaults, asked = self.default_limits(), self.max_length
-        if not isinstance(asked, Mapping):
-            asked = {name: asked for name in defaults if asked and name != "sentences"}
-        self.max_length = {**defaults, **asked}
-
-    @abstractmethod
-    def default_limits(self) -> dict[str, int]:
-        """The limits that `max_length` does not name."""
-
-    @property
-    def by_sentence(self) -> bool:
-        """Whether examples are made of sentences, and so need labels."""
-        return True
-
-    def read(self, split: str) -> Corpus | None:
-        corpus = super().read(split)
-        if split == "test" and corpus is not None and not has_summaries(corpus):
-            self.warn_unscored(f"{corpus.readers[0].inputs[0]} comes with no summaries")
-        return corpus
 
     def documents(self, split: str) -> Documents:
         """A split's labels, raw sentences and references."""
-        return self.documents_of(self.required(split))
+        return ArticleView(self.feed.input(split), self.task).documents
 
-    def documents_of(self, corpus: Corpus) -> Documents:
-        options = self.language, self.label_format, self._target_list == "references"
-        return Documents(corpus, corpus.cache, self.text_tokenizer, *options)
+    def table_columns(self) -> Columns:
+        return {**super().table_columns(), **({"labels": self.labels} if self.labels else {})}
 
     def in_folder(self, folder: Path, split: str) -> list[Reader]:
-        tables = find_split(folder, split, is_table)
         named = re.compile(SPLIT_WORDS[split], re.IGNORECASE).fullmatch
-        folders = sorted(
-            path.name for path in folder.iterdir() if named(path.name) and path.is_dir()
-        )
-        one_candidate(split, folder, folders + [table.name for table in tables[:1]])
+        folders = sorted(p.name for p in folder.iterdir() if named(p.name) and p.is_dir())
+        tables = [table.name for table in find_split(folder, split, self._is_table)[:1]]
+        one_candidate(split, folder, folders + tables)
         if folders:
             return self.at(folder / folders[0], split)
-        if files := tables or (articles.in_folder(folder) if split == "train" else []):
-            return self._summaries(self._files(files, split), split)
-        return self._summaries(self._lines(parallel.in_folder(folder, split, self._pair)), split)
+        files = articles.in_folder(folder) if split == "train" and not tables else []
+        readers = self._articles(files, split) or super().in_folder(folder, split)
+        return self._summaries(readers, split)
 
     def at(self, location: Location, split: str) -> list[Reader]:
         files = [] if isinstance(location, Mapping) else articles.at(location)
-        if files and (is_number(self.source) or is_story(files[0]) or are_tables(files)):
-            return self._summaries(self._files(files, split), split)
-        return self._summaries(self._lines(parallel.at(location, self._pair)), split)
+        return self._summaries(self._articles(files, split) or super().at(location, split), split)
+
+    def view(self, corpus: Corpora, limits: Limits) -> View:
+        return ArticleView(corpus, self)
+
+    def scores(self, outputs: Outputs, **options: Any) -> Scores:
+        """ROUGE of each document's texts in order, and in a test that of two kinds of baseline."""
+        view, join = outputs.view, outputs.joiner("source")
+        assert isinstance(view, ArticleView)
+        rows, firsts = np.unique(view.index(outputs.examples), return_index=True)
+        systems: dict[str, Any] = {"": np.split(np.array(outputs.texts, object), firsts[1:])}
+        if view.corpus.split == "test":
+            sources = [list(map(join, texts)) for texts in view.documents.sentences("source", rows)]
+            systems |= {f"lead{n}_": [source[:n] for source in sources] for n in LEADS}
+            systems["oracle_"] = [list(map(join, texts)) for texts in view.documents.oracle(rows)]
+        references = [outputs.references[first] for first in firsts.tolist()]
+        return {
+            f"{system}{kind}": score
+            for system, texts in systems.items()
+            for kind, score in rouge(list(map("\n".join, texts)), references, self.language).items()
+        }
+
+    @abstractmethod
+    def _default_limits(self) -> dict[str, int]:
+        """Those that `max_length` does not name."""
 
     @property
-    def _target_list(self) -> str | None:
-        return "references" if self.several_targets else self.target_list
+    def _by_sentence(self) -> bool:
+        """Whether examples are made of sentences, and so need labels."""
+        return True
 
-    def _files(self, files: list[Path], split: str) -> list[Reader]:
+    def _with_limits(self) -> BatchingOptions:
+        defaults, asked = self._default_limits(), self.max_length
+        if not isinstance(asked, Mapping):
+            asked = {name: asked for name in defaults if asked and name != "sentences"}
+        overlong = {split: value_for(split, self.overlong) or "truncate" for split in SPLITS}
+        return with_options(self, max_length={**defaults, **asked}, overlong=overlong)
+
+    def _served(self, corpus: Corpora) -> Corpora:
+        if corpus.split == "test" and not has_summaries(corpus):
+            self._unscored(f"{corpus.readers[0].inputs[0]} comes with no summaries")
+        labels = corpus.numbers.get("labels")
+        if corpus.split == "train" and (
+            labels is None or (labels.flat(slice(None)) == UNLABELLED).all()
+        ):
+            self._refuse("This data comes with no `labels`.", "label_format")
+        return corpus
+
+    def _needed(self, split: str) -> list[str]:
+        return list(self.table_columns()) if split in ("train", "val") else ["source"]
+
+    def _articles(self, files: list[Path], split: str) -> list[Reader]:
+        """The reader of these files, if each is one document."""
+        if not files:
+            return []
         folder, names = (files[0].parent,), ("source", "target", "labels")
         if all(map(is_story, files)):
             return [Stories(folder, names[:2], tuple(files), self.encoding)]
-        needed = self._needed(split)
         if all(map(is_numbered, files)):
-            abstract = self.one_target or "abstract"
-            keys = self.source or "article", abstract, self.labels or "extracted"
-            required = tuple(keys[names.index(name)] for name in needed)
+            keys = (
+                self.source or "article",
+                self._one_target or "abstract",
+                self.labels or "extracted",
+            )
+            required = tuple(keys[names.index(name)] for name in self._needed(split))
             return [NumberedJson(folder, names, tuple(files), self.encoding, keys, required)]
         if any(map(is_story, files)):
             other = next(file for file in files if not is_story(file))
             raise DataError(f"{other} is among .story files. Name files of one kind.")
-        columns = {"source": self.source or "source", "target": self.target or "target"}
-        columns |= {"labels": self.labels} if self.labels else {}
-        return self.table(files, columns, optional=set(columns) - set(needed))
+        return []
 
-    def _pair(self, files: list[Path]) -> parallel.Pair:
-        return parallel.language_pair(files, self.source, self.one_target)
-
-    def _lines(self, sides: parallel.Sides) -> list[Reader]:
-        if "target" in sides and self.several_targets:
-            raise self.no_table()
+    def _aligned(self, sides: parallel.Sides, split: str) -> list[Reader]:
+        if "target" in sides and is_several(self.target):
+            raise self._no_table()
         return [Lines(tuple(files), (side,), self.encoding) for side, files in sides.items()]
 
-    def _needed(self, split: str) -> list[str]:
-        learnt = ["target", "labels"] if self.labels else ["target"]
-        return ["source", *learnt] if split in ("train", "val") else ["source"]
+    def _tables(self, files: list[Path], split: str, join_lists: bool = False) -> list[Reader]:
+        columns = self._columns_of(files, split)
+        return self.table(files, columns, optional=set(columns) - set(self._needed(split)))
 
     def _summaries(self, readers: list[Reader], split: str) -> list[Reader]:
         given = {name for reader in readers for name in reader.names}
@@ -142,24 +175,25 @@ class SummarisationDataModule(TextDataModule[B_co]):
                 f"{readers[0].inputs[0]} comes with no {min(absent)}, which the {split} split "
                 "needs. Check `source`, `target` and `labels`."
             )
+        listed = "references" if is_several(self.target) else self.target_list
         return [
             Summaries(
                 reader.files,
                 reader.names + ("target",) * ("target" not in given),
                 reader,
-                self._target_list or ("sentences" if isinstance(reader, Articles) else None),
-                self.language if self.by_sentence else None,
-                join=not self.by_sentence,
+                listed or ("sentences" if isinstance(reader, Articles) else None),
+                self.language if self._by_sentence else None,
+                join=not self._by_sentence,
             )
             for reader in readers
         ]
 
-    def _load_vocab(self, known: PathLike | Vocab, tokenizer: Tokenizer) -> Vocab:
+    def _load_vocab(self, file: PathLike | Vocab) -> Vocab:
         """`vocab_cnt.pkl` holds counts, so it takes a size, and gives fast_abs_rl's ids."""
-        if isinstance(known, Vocab) or Path(known).suffix != ".pkl":
-            return super()._load_vocab(known, tokenizer)
-        counts = articles.read_counts(Path(known).expanduser())
+        if isinstance(file, Vocab) or Path(file).suffix != ".pkl":
+            return super()._load_vocab(file)
+        counts = articles.read_counts(Path(file).expanduser())
         counts.pop(SPELLINGS["unk"], None)
         size = self.vocab_size and self.vocab_size - len(SPELLINGS)
         words = [word for word, count in counts.most_common(size) if count >= self.min_count]
-        return Vocab.from_words(words, self.special_ids or FAST_ABS_RL_IDS, tokenizer)
+        return Vocab.from_words(words, self.special_ids or FAST_ABS_RL_IDS)

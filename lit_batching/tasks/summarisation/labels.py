@@ -3,15 +3,15 @@
 import numpy as np
 
 from lit_batching.arrays import Bools, Ints, chunks, offsets_of, ranges
+from lit_batching.corpus.shard import Shard
 from lit_batching.errors import DataError
 from lit_batching.formats.articles import UNLABELLED
-from lit_batching.loading.reading.corpus import Corpus
 from lit_batching.store.entry import Blocks
 from lit_batching.store.ragged import Ragged
 from lit_batching.tasks.summarisation.oracle import greedy_labels
 
 
-def label_blocks(corpus: Corpus, label_format: str) -> Blocks:
+def label_blocks(corpus: Shard, label_format: str) -> Blocks:
     """The ragged array `labels`, from a corpus whose texts are lists of sentences."""
     source, target = corpus.tokens["source"], corpus.tokens["target"]
     supplied = corpus.numbers.get("labels")
@@ -30,7 +30,7 @@ def label_blocks(corpus: Corpus, label_format: str) -> Blocks:
         yield {"labels": labels.select(np.argsort(np.append(given, wanted)))}
 
 
-def _indices(corpus: Corpus, rows: Ints, label_format: str) -> Ragged:
+def _indices(corpus: Shard, rows: Ints, label_format: str) -> Ragged:
     supplied, sentences = corpus.numbers["labels"], corpus.tokens["source"].sentences
     assert sentences is not None
     values, counts, sizes = supplied.flat(rows), supplied.lengths[rows], sentences.lengths[rows]

@@ -10,7 +10,7 @@ from rapidfuzz.distance import LCSseq
 from rapidfuzz.process import cpdist
 
 from lit_batching.arrays import Array, Ints, chunks, offsets_of, ranges
-from lit_batching.loading.reading.tokens import Tokens
+from lit_batching.corpus.tokens import Tokens
 from lit_batching.store.ragged import Ragged
 from lit_batching.text.scripts import UNSPACED
 from lit_batching.text.tokenizers import Pieces, Whitespace, expanded

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from lit_batching.errors import DataError
-from lit_batching.loading.batch import Batch
-from lit_batching.loading.collating.deferred import on_demand
-from lit_batching.tasks.pairs.batch import PairBatch
+from lit_batching.fields.batch import Batch
+from lit_batching.fields.pairs import PairBatch
+from lit_batching.fields.text import on_demand
 
 
 @dataclass(kw_only=True)
@@ -21,8 +21,6 @@ class TextBatch(Batch):
     source_text: list[str] | None = on_demand()
     target_text: list[str] | None = on_demand()
     references_text: list[list[str]] | None = on_demand()
-    part: Tensor | None = None
-    """(B,) If a row makes several examples: which turn or reference each one's target is."""
 
     @property
     def references(self) -> list[list[str]] | None:

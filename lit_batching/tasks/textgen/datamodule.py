@@ -1,29 +1,39 @@
 """Text generation from text, sentences, dialogues, attributes or key-value records."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lit_batching.arrays import Array
+from lit_batching.arrays import Array, Ints
+from lit_batching.corpus.alike import equal_hashes, text_hashes
+from lit_batching.corpus.corpora import Corpora
+from lit_batching.corpus.options import Location
+from lit_batching.corpus.task import Columns, FirstReaders
+from lit_batching.corpus.view import View
 from lit_batching.errors import DataError
-from lit_batching.formats import parallel
-from lit_batching.formats.cells import Column
+from lit_batching.fields.collator import Collator
+from lit_batching.fields.copying import CopyField
+from lit_batching.fields.examples import Examples, Limits
+from lit_batching.fields.field import Field
+from lit_batching.fields.nested import NestedField, NestedTargetField
+from lit_batching.fields.sequences import SequenceField, TargetField
+from lit_batching.fields.text import TextField
 from lit_batching.formats.databin import DataBin
-from lit_batching.formats.documents import document_files, without_blanks
-from lit_batching.formats.layout import existing
-from lit_batching.formats.lines import Lines
+from lit_batching.formats.files import plain_name
+from lit_batching.formats.layout import PathLike
+from lit_batching.formats.parallel import SIDES
 from lit_batching.formats.reader import Reader
 from lit_batching.formats.structured import Structure, Structured, count_fields, glue
-from lit_batching.loading.examples import Examples, Limits
-from lit_batching.loading.options import SPLITS
-from lit_batching.loading.reading.corpus import Corpus
-from lit_batching.loading.text_options import Location
-from lit_batching.tasks.textgen.examples import examples_of
+from lit_batching.lightning.text_datamodule import TextDataModule
+from lit_batching.options import is_several
+from lit_batching.scoring.outputs import Outputs, Scores
+from lit_batching.tasks.textgen.batches import TextBatch, TextGenBatch
+from lit_batching.tasks.textgen.fields import AttributesField, RecordsField, WordCounts
 from lit_batching.tasks.textgen.options import TextGenOptions
-from lit_batching.tasks.textgen.rows import Alternatives, Replies, Rows, same_source
+from lit_batching.tasks.textgen.rows import Alternatives, Entries, Replies, same_source
 from lit_batching.text.tokenizers import Tokenizer, Whitespace, Whole
 from lit_batching.text.vocab import Vocab
 
@@ -32,149 +42,164 @@ from lit_batching.text.vocab import Vocab
 class TextGenDataModule(TextGenOptions):
     """Serves `TextGenBatch`es or, with `tokenizer="raw"`, `TextBatch`es."""
 
+    BATCH = TextGenBatch
+    OF_A_CORPUS = ("quoted",)
+
     @property
     def text_tokenizer(self) -> Tokenizer:
         """Raw text is measured in words."""
-        return Whitespace() if self.is_raw else super().text_tokenizer
+        return Whitespace() if self._is_raw else super().text_tokenizer
 
     @property
     def vocabs(self) -> dict[str, Vocab]:
-        vocabs = {} if self.is_raw else super().vocabs
-        return {"source": vocabs["target"], **vocabs} if vocabs and self.is_dialogue else vocabs
-
-    @property
-    def source_vocab(self) -> Vocab:
-        return self._vocab("source")
-
-    @property
-    def target_vocab(self) -> Vocab:
-        return self._vocab("target")
+        vocabs = {} if self._is_raw else super().vocabs
+        return (
+            {"source": vocabs["target"], **vocabs} if vocabs and self.task._is_dialogue else vocabs
+        )
 
     @property
     def attribute_vocabs(self) -> list[Vocab]:
-        return [self._vocab(name) for name in self._attribute_names()]
+        return list(map(self._vocab, self.task.attributes or ()))
 
     @property
     def key_vocab(self) -> Vocab:
         return self._vocab("keys")
 
-    def references(self, split: str) -> list[list[str]]:
-        """Every acceptable output of each example that a split serves, uncut and in input order."""
-        served, corpus = np.flatnonzero(self.split(split).keep), self.required(split)
-        if "target" not in (rows := self._rows(corpus)).tokens:
-            raise DataError(f"The {split} split has no target, and so no references.")
-        return rows.references(served) or [[text] for text in rows.targets(served)]
+    def table_columns(self) -> Columns:
+        return {"source": self.source or "source"} if self._is_dialogue else super().table_columns()
 
-    def texts(self, split: str, column: str, index: Any) -> list[Any]:
-        listed = column == "target" and self.several_targets
-        raw = f"{column}_text" if column in parallel.SIDES and not listed else column
-        return super().texts(split, raw, index)
+    def in_folder(self, folder: Path, split: str) -> list[Reader]:
+        return list(map(self._structured, super().in_folder(folder, split)))
+
+    def at(self, location: Location, split: str) -> list[Reader]:
+        return list(map(self._structured, super().at(location, split)))
 
     def tokenizers(self) -> dict[str, Tokenizer]:
         usual = super().tokenizers()
         own: dict[str | None, dict[str, Tokenizer]] = {
-            "attributes": dict.fromkeys(self._attribute_names(), Whole()),
+            "attributes": dict.fromkeys(self.attributes or (), Whole()),
             "records": {"source": usual["source"], "keys": Whole()},
             "dialogue": {},
         }
         return own.get(self.source_format, usual) | {"target": usual["target"]}
 
-    def in_folder(self, folder: Path, split: str) -> list[Reader]:
-        if self.is_dialogue:
-            return self._dialogues(document_files(folder, split, lambda _: True), split)
-        return [self._structured(reader, split) for reader in super().in_folder(folder, split)]
-
-    def at(self, location: Location, split: str) -> list[Reader]:
-        if not self.is_dialogue:
-            return [self._structured(reader, split) for reader in super().at(location, split)]
-        if isinstance(location, Mapping):
-            raise DataError(f"A dialogue holds both sides. Give `{split}` as a file or a glob.")
-        return self._dialogues(existing(location), split)
-
-    def table(
-        self,
-        files: Sequence[Path],
-        columns: Mapping[str, Column | Sequence[Column]],
-        optional: Collection[str] = (),
-        join_lists: bool = False,
-    ) -> list[Reader]:
-        """Lists stay lists. Attributes have a column each, unless `source` names one for all."""
-        if self.attributes and self.source is None:
-            tables = super().table(files, {"source": "source"}, optional=["source"])
-            if not any(table.names for table in tables):
-                columns = {name: name for name in self.attributes} | {"target": columns["target"]}
-        return super().table(files, columns, optional)
-
-    def vocab_beside_data(self, name: str) -> Path | None:
-        return None
-
-    def can_fill(self) -> bool:
-        return not self.is_raw and self.source_format != "attributes"
-
-    def groups(self, corpus: Corpus) -> Array:
+    def groups(self, corpus: Corpora) -> Array:
         if self.source_format != "attributes":
             return super().groups(corpus)
         rows = same_source(corpus)
         return rows.at(rows.starts)
 
-    def input(self, name: str) -> Corpus | None:
+    def view(self, corpus: Corpora, limits: Limits) -> View:
+        if not self._is_dialogue:
+            alternatives = self._target_kind == "references" and "target" in corpus.tokens
+            return (Alternatives if alternatives else Entries)(
+                corpus, self._groups_references(corpus)
+            )
+        replies = Replies(corpus, glue(self.item_separator), self.context_turns)
+        if limits and not self._is_raw:
+            turns, width, cells = map(limits.get, ("sentences", "source", "padded source"))
+            replies.keep_latest(self.source_start + self.source_end, turns, width, cells, self.pack)
+        return replies
+
+    def fields(self, corpus: Corpora) -> Sequence[Field]:
+        texts = [TextField(f"{side}_text", side, deferred=not self._is_raw) for side in SIDES]
+        if self._target_kind == "references" or self._groups_references(corpus):
+            texts.append(TextField("references_text", "references", deferred=not self._is_raw))
+        return [*([WordCounts()] if self._is_raw else self._sides(corpus)), *texts]
+
+    def examples(self, corpus: Corpora, limits: Limits) -> Examples[Any]:
+        batch = TextBatch if self._is_raw else self.BATCH
+        return Collator(self, corpus, limits, self.fields(corpus), batch).examples()
+
+    def scores(self, outputs: Outputs, **options: Any) -> Scores:
+        return outputs.bleu(**options, ignoring=self.item_separator)
+
+    def _sides(self, corpus: Corpora) -> list[Field]:
+        listed = {name for name, tokens in corpus.tokens.items() if tokens.sentences is not None}
+        plain = "source" in corpus.tokens and "source" not in listed
+        around: dict[str, Any] = {"start": self.source_start, "end": self.source_end}
+        source: Field
+        if plain:
+            source = SequenceField("source", **around, left=self.left_pad_source)
+        elif self.source_format == "attributes":
+            source = AttributesField(self.attributes or ())
+            self._refuse("Attributes are no text.", "copy", "left_pad_source")
+        else:
+            kind = RecordsField if self.source_format == "records" else NestedField
+            source = kind("source", **around)
+            self._refuse("That needs plain text as the source.", "left_pad_source")
+        end_first = self.decoder_start == "end"
+        if "target" in listed and not self._is_dialogue and self._target_kind != "references":
+            self._refuse("That needs plain text as the target.", "copy", "left_pad_target")
+            return [source, NestedTargetField("target", end_first=end_first)]
+        if corpus.split == "train" and plain and self._target_kind != "references":
+            self._refuse("Plain text has no items to separate.", "separator")
+        target = TargetField(
+            "target", end_first=end_first, left=self.left_pad_target, templated=plain
+        )
+        if self.copy and isinstance(source, SequenceField | NestedField):
+            return [source, target, CopyField(source, target)]
+        return [source, target]
+
+    def _inferred(self, readers: FirstReaders) -> dict[str, Any]:
+        if self.source_format != "attributes" or self.attributes is not None:
+            return {}
+        found = (r.structures[0].attributes for r in readers() if isinstance(r, Structured))
+        return {"attributes": list(next(found, ())) or None}
+
+    def _served(self, corpus: Corpora) -> Corpora:
         """With `group_references`, only the first row with each source is evaluated."""
-        corpus = super().input(name)
-        if corpus is None or not self._groups_references(corpus):
-            return corpus
+        if not self._groups_references(corpus):
+            return super()._served(corpus)
         rows = same_source(corpus)
         firsts = rows.at(rows.starts) == np.arange(len(rows))
-        return corpus.part(name, firsts if corpus.members is None else firsts & corpus.members)
+        return corpus.part(
+            corpus.split, firsts if corpus.members is None else firsts & corpus.members
+        )
 
-    def examples(self, corpus: Corpus, limits: Limits) -> Examples[Any]:
-        return examples_of(self, self._rows(corpus), limits)
+    def _ties(self, corpus: Corpora) -> Ints:
+        """Dialogues that open alike have an example's source in common."""
+        if not self._is_dialogue:
+            return super()._ties(corpus)
+        rows = np.arange(len(corpus))
+        return equal_hashes(text_hashes(corpus.tokens["target"].item(rows, rows * 0), rows))
 
-    def _rows(self, corpus: Corpus) -> Rows:
-        if self.is_dialogue:
-            return Replies(corpus, glue(self.item_separator), self.context_turns)
-        alternatives = self.target_kind == "references" and "target" in corpus.tokens
-        return (Alternatives if alternatives else Rows)(corpus, self._groups_references(corpus))
+    def _raw_column(self, corpus: Corpora, column: str) -> str:
+        listed = column == "target" and is_several(self.target)
+        return f"{column}_text" if column in SIDES and not listed else column
 
-    def _with_references(self, table: Reader) -> Reader:
-        return table  # each is an example in training
+    def _vocab_file(self, name: str, readers: FirstReaders) -> PathLike | Vocab | None:
+        """One for all is of words, and not of keys or attributes."""
+        named = name in SIDES or isinstance(self.vocab, Mapping)
+        return TextDataModule._vocab_file(self, name, readers) if named else None
 
-    def _groups_references(self, corpus: Corpus) -> bool:
+    def _is_document(self, file: Path) -> bool:
+        return (
+            not self.source or self._is_table(file) or plain_name(file).endswith(f".{self.source}")
+        )
+
+    def _groups_references(self, corpus: Corpora) -> bool:
         return self.group_references and corpus.split != "train"
 
-    def _dialogues(self, files: list[Path], split: str) -> list[Reader]:
-        if all(map(self._is_table, files)):
-            readers = self.table(files, {"source": self.source or "source"})
-        else:
-            readers = [Lines(tuple(files), ("source",), self.encoding)]
-        return [self._structured(without_blanks(reader, split), split) for reader in readers]
+    def _tables(self, files: list[Path], split: str, join_lists: bool = False) -> list[Reader]:
+        """Lists stay lists. Attributes have a column each, unless `source` names one for all."""
+        columns = self._columns_of(files, split)
+        unnamed = self.attributes and self.source is None
+        if unnamed and not self.table(files, {"source": "source"}, ["source"])[0].names:
+            columns = {name: name for name in self.attributes or ()} | {"target": columns["target"]}
+        return self.table(files, columns, () if split in ("train", "val") else ["target"])
 
-    def _structured(self, cells: Reader, split: str) -> Reader:
+    def _structured(self, cells: Reader) -> Reader:
         if isinstance(cells, DataBin):
             raise DataError(f"{cells.files[0]} is a fairseq data-bin. Use Seq2SeqDataModule.")
         separator, fields = self.item_separator, len(set(cells.names) - {"target"})
-        uncounted = self.source_format == "attributes" and fields and self.attributes is None
-        if uncounted and (split == "train" or not self.readers("train")):  # which counts them
+        sides, names = {}, tuple(self.attributes or ())
+        if fields and self.source_format == "attributes" and not names:
             count = count_fields(cells, separator, self.quoted)
-            self.attributes = [f"attribute{number}" for number in range(count)]
-        sides = {}
+            names = tuple(f"attribute{number}" for number in range(count))
         if fields:
-            names = tuple(self.attributes or ())
             sides["source"] = Structure(self.source_format, separator, self.quoted, names)
         if "target" in cells.names:
-            sides["target"] = Structure(self.target_kind, separator, self.quoted)
+            sides["target"] = Structure(self._target_kind, separator, self.quoted)
         columns = tuple(name for side, its in sides.items() for name in its.names(side))
         return Structured(cells.files, columns, cells, tuple(sides.values()), max(fields, 1))
-
-    def _attribute_names(self) -> Sequence[str]:
-        """Unless they were given, they are counted in the training split, or else another."""
-        if self.source_format == "attributes" and self.attributes is None:
-            any(map(self.readers, SPLITS))
-        return self.attributes or ()
-
-    def _vocab(self, name: str) -> Vocab:
-        if name not in (vocabs := self.vocabs):
-            raise DataError(
-                f"There is no {name} vocabulary with tokenizer={self.tokenizer} and "
-                f"source_format={self.source_format}, which give: {', '.join(vocabs) or 'none'}."
-            )
-        return vocabs[name]

@@ -1,13 +1,18 @@
 """The arguments of text generation, beyond those of any task with sources and targets."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from lit_batching.errors import DataError, check_choice
-from lit_batching.tasks.pairs.examples import PairLayout
+from lit_batching.options import is_several
 from lit_batching.tasks.seq2seq import Seq2SeqDataModule
 
+NEED_IDS = (
+    *("lowercase", "normalize", "languages", "special_tokens", "source_prefix", "tags"),
+    *("vocab", "vocab_size", "min_count", "share_vocab", "special_ids", "pack", "max_shapes"),
+    *("copy", "left_pad_source", "left_pad_target", "decoder_start", "source_start", "source_end"),
+)
 SOURCE_FORMATS = (None, "text", "sentences", "dialogue", "attributes", "records")
 TARGET_FORMATS = (None, "text", "sentences", "references")
 RESERVED = {"source", "target", "keys", "source_text", "target_text"}
@@ -40,60 +45,60 @@ class TextGenOptions(Seq2SeqDataModule):
 
     def __post_init__(self) -> None:
         asked = self.tokenizer
-        self.tokenizer = "whitespace" if self.is_raw else asked  # other tasks refuse `raw`
+        self.tokenizer = "whitespace" if self._is_raw else asked  # other tasks refuse `raw`
         super().__post_init__()
         self.tokenizer = asked
-        if self.is_raw and (self.languages or self.special_tokens != "keep"):
-            raise DataError("`languages` and special_tokens need a tokenizer. Remove them.")
+        if self._is_raw:
+            self._refuse("Raw text has no ids, so that needs a tokenizer.", *NEED_IDS)
+        if self._is_raw and not self._is_dialogue and self.target_format != "references":
+            self._refuse("Raw text is served whole.", "separator")
         check_choice("source_format", self.source_format, SOURCE_FORMATS)
         check_choice("target_format", self.target_format, TARGET_FORMATS)
         if self.separator is not None and not (isinstance(self.separator, str) and self.separator):
             raise DataError(f"separator must be some text, not {self.separator!r}. Quote it.")
-        if self.several_targets and (
-            self.is_dialogue or self.target_format in ("text", "sentences")
-        ):
+        if is_several(self.target) and self.target_format in ("text", "sentences"):
             raise DataError(
-                "Several `target` columns are references, which neither a dialogue nor another "
-                "target_format has. Name one column."
+                "Several `target` columns are references, which no other target_format has. "
+                "Name one column."
             )
         self._check_dialogue()
         if self.attributes is not None:
             self._check_attributes(self.attributes)
-        if self.vocab is not None and not isinstance(self.vocab, Mapping):  # of words alone
-            wordless = self.source_format in ("attributes", "dialogue")
-            self.vocab = dict.fromkeys(
-                ("target",) if wordless else ("source", "target"), self.vocab
-            )
+            self.attributes, self.source_format = list(map(str, self.attributes)), "attributes"
+        if self.source_format == "attributes":
+            self._refuse("Attributes are no words.", "source_start", "source_end", "share_vocab")
 
     @property
-    def is_raw(self) -> bool:
+    def _is_raw(self) -> bool:
         return bool(self.tokenizer == "raw")
 
     @property
-    def is_dialogue(self) -> bool:
+    def _is_dialogue(self) -> bool:
         return self.source_format == "dialogue"
 
     @property
-    def target_kind(self) -> str | None:
+    def _target_kind(self) -> str | None:
         """A checkpoint's `target_format` gives way to a list of columns."""
-        return "references" if self.several_targets else self.target_format
+        return "references" if is_several(self.target) else self.target_format
 
     @property
     def item_separator(self) -> str:
         if self.separator is None:
-            return "__eou__" if self.is_dialogue else "\t"
+            return "__eou__" if self._is_dialogue else "\t"
         return "\t" if self.separator in ("\\t", "tab") else self.separator
 
-    @property
-    def layout(self) -> PairLayout:
-        return replace(super().layout, source_start=self.source_start)
-
     def _check_dialogue(self) -> None:
-        if not self.is_dialogue and self.context_turns:
+        if not self._is_dialogue and self.context_turns:
             raise DataError("context_turns counts a dialogue's turns. Set source_format=dialogue.")
-        if self.is_dialogue and (self.group_references or self.target_format not in (None, "text")):
+        if self._is_dialogue and (
+            self.group_references or self.target_format not in (None, "text")
+        ):
             raise DataError(
                 "A dialogue's target is its next turn. Remove target_format and group_references."
+            )
+        if self._is_dialogue:
+            self._refuse(
+                "Each turn of a dialogue is the next one's source.", "target", "source_prefix"
             )
 
     def _check_attributes(self, given: Sequence[str]) -> None:
@@ -105,4 +110,3 @@ class TextGenOptions(Seq2SeqDataModule):
             )
         if self.source_format not in (None, "attributes"):
             raise DataError(f"Give `attributes` or source_format={self.source_format}, not both.")
-        self.attributes, self.source_format = names, "attributes"

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from lit_batching.errors import check_choice
-from lit_batching.loading.batch import Batch, mask_padding
+from lit_batching.errors import DataError, check_choice
+from lit_batching.fields.batch import Batch, mask_padding
+from lit_batching.fields.packing import Packing
 
 
 class Level(NamedTuple):
@@ -20,7 +21,11 @@ class Level(NamedTuple):
 
 @dataclass(kw_only=True)
 class TreeBatch(Batch):
-    """B trees with N nodes in all, numbered tree after tree, each in pre-order."""
+    """
+    B trees with N nodes in all, numbered tree after tree, each in pre-order.
+
+    With `max_shapes`, filler nodes follow. They are in no level, and have -1 for a depth or parent.
+    """
 
     labels: Tensor
     """(N,) Ids in `target_vocab`."""
@@ -52,15 +57,21 @@ class TreeBatch(Batch):
     source: Tensor | None = None
     """(B, S) The aligned text, with no markers."""
     source_lengths: Tensor | None = None
+    source_packing: Packing | None = None
+    """With `pack`, as the next. `source` is then flat."""
+    target_packing: Packing | None = None
     source_text: list[str] | None = None
     target_text: list[str] | None = None
     """Each tree as its file has it."""
 
     def top_down(self) -> list[Level]:
         """Levels from the roots on: every parent comes before its children."""
-        sizes = self.level_lengths.tolist()
-        nodes, parents = (x.split_with_sizes(sizes) for x in (self.level_nodes, self.level_parents))
-        return list(map(Level, nodes, parents))
+        return list(map(Level, self.by_level(self.level_nodes), self.by_level(self.level_parents)))
+
+    def by_level(self, values: Tensor) -> tuple[Tensor, ...]:
+        """Values in the order of `level_nodes`, cut into the levels."""
+        sizes = list(filter(None, self.level_lengths.tolist()))
+        return values[: sum(sizes)].split_with_sizes(sizes)
 
     def bottom_up(self) -> list[Level]:
         """Levels from the deepest on: all children come before their parent."""
@@ -72,6 +83,11 @@ class TreeBatch(Batch):
         return self.depths == 0
 
     @property
+    def filler_mask(self) -> Tensor:
+        """(N,) True at the nodes that `max_shapes` added."""
+        return self.depths < 0
+
+    @property
     def owners(self) -> Tensor:
         """(N,) Each node's tree, as a row of the batch."""
         return self.root_mask.cumsum(0) - 1
@@ -81,6 +97,8 @@ class TreeBatch(Batch):
         """Shaped like `source`, and True at padding."""
         if self.source is None or self.source_lengths is None:
             return None
+        if self.source_packing:
+            return self.source_packing.filler
         return mask_padding(self.source, self.source_lengths)
 
     def to_pyg(self, direction: str = "up") -> Any:
@@ -88,6 +106,8 @@ class TreeBatch(Batch):
         from torch_geometric.data import Batch as Graphs  # type: ignore[import-untyped]
 
         check_choice("direction", direction, ("up", "down"))
+        if self.edges_up.shape[1] == len(self.labels):
+            raise DataError("PyG's batches have no filler. Leave max_shapes out to use to_pyg().")
         names = ("positions", "depths", "words", "has_word", "parent_labels")
         nodes = {"x": self.labels} | {name: getattr(self, name) for name in names}
         nodes = {name: value for name, value in nodes.items() if value is not None}

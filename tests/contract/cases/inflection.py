@@ -15,7 +15,7 @@ def case(name, languages, **own):
         name=name,
         write=write,
         make=lambda folder, **options: InflectionDataModule(
-            path=folder, language=languages, **own, **options
+            path=folder, language=languages, **own | options
         ),
         index={split: range(size * len(languages)) for split, size in sizes.items()},
         cells=lambda batch: max(batch.source.numel(), batch.target_out.numel()),

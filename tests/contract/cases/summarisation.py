@@ -15,7 +15,7 @@ def abstractive(unit, each):
         name=f"abstractive-{unit}",
         write=write,
         make=lambda folder, **options: AbstractiveDataModule(
-            path=folder, unit=unit, vocab_size=20, **options
+            path=folder, unit=unit, **{"vocab_size": 20, **options}
         ),
         index={split: [*range(count)] * each for split, count in SIZES.items()},
         cells=lambda batch: max(batch.source.numel(), batch.target_out.numel()),

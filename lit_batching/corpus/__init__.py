@@ -1,0 +1,1 @@
+"""From a location to splits: finding, fetching, caching, carving and vocabularies."""

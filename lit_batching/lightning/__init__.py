@@ -1,0 +1,1 @@
+"""The DataModules, and everything that depends on how a Trainer works."""

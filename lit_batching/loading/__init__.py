@@ -1,1 +1,0 @@
-"""From a plan to typed batches under Lightning. Nothing here knows a task."""

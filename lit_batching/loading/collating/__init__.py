@@ -1,1 +1,0 @@
-"""From row numbers to a batch's arrays: padded, nested, packed or filled."""

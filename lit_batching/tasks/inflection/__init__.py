@@ -1,1 +1,0 @@
-"""Morphological inflection."""

@@ -1,1 +1,0 @@
-"""Translation and language modelling over several corpora."""

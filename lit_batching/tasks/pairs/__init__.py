@@ -1,1 +1,0 @@
-"""What every task that maps one sequence to another shares."""
