@@ -4,6 +4,7 @@ import copy
 import filecmp
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lit_batching.ahead import map_ahead
 from lit_batching.arrays import Array, Bools, Ints, chunks, offsets_of
 from lit_batching.corpus.encoding import MIXED
 from lit_batching.corpus.mixing import MixOptions, Mixture
 from lit_batching.corpus.shard import Shard, shards_of
-from lit_batching.corpus.tokens import Tokens
+from lit_batching.corpus.tokens import Tokens, merged_words
 from lit_batching.errors import DataError
 from lit_batching.formats import cells
 from lit_batching.formats.databin import DataBin
@@ -55,7 +57,9 @@ class Corpora:
         shards = [shard for shards in by_corpus for shard in shards]
         self.shards = list(filter(len, shards)) or shards[:1]
         self._offsets = offsets_of(np.array(list(map(len, self.shards))))
-        self.tokens = {name: _tokens(self.shards, name) for name in self.shards[0].tokens}
+        names, join = list(self.shards[0].tokens), partial(_tokens, self.shards)
+        columns = map_ahead(join, names, ahead=2, threads=2) if shards[1:] else map(join, names)
+        self.tokens = dict(zip(names, columns, strict=True))
         self.numbers = {
             name: joined([shard.numbers[name] for shard in self.shards])
             for name in self.names
@@ -122,11 +126,13 @@ class Corpora:
         return self.derived(("floats", column), build).rows("floats")
 
     def word_counts(self, columns: Sequence[str]) -> tuple[pa.Array, Ints]:
-        """These columns' words, one column after another, and their counts in this split."""
+        """These columns' distinct words, and their counts in this split."""
         held_out = np.flatnonzero(False if self.members is None else ~self.members)
         tokens = [self.tokens[column] for column in columns]
-        words = pa.concat_arrays([column.words for column in tokens])
-        return words, np.concatenate([column.counts_without(held_out) for column in tokens])
+        counts = [column.counts_without(held_out) for column in tokens]
+        if len(tokens) == 1:
+            return tokens[0].words, counts[0]
+        return merged_words([column.words for column in tokens], counts)[:2]
 
     def derived(self, recipe: object, build: Callable[[], Blocks]) -> Entry:
         """Arrays computed from all rows, cached for each `repr(recipe)`."""

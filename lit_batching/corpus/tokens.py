@@ -33,18 +33,21 @@ class Encoded:
         self, rows: Ints, frame: Frame, start: Markers, end: Markers, gaps: Ints | None = None
     ) -> Array:
         """A row with too many words is cut. Its first `gaps` cells are the caller's to fill."""
-        opening = (self.vocab.start_id,) if start is True else start or ()
-        closing = (self.vocab.end_id,) if end is True else end or ()
+        vocab = self.vocab
+        opening = (vocab.start_id,) if start is True else start or ()
         starts, firsts = self.rows.starts.take(rows), frame.firsts
         if gaps is not None:
             starts, firsts = starts - gaps, firsts + gaps
         words = frame.gather(self.rows, starts - len(opening) if opening else starts)
-        ids = frame.pad(self.table.take(words), self.vocab.pad_id)
-        cells = ids.ravel()
-        for place, marker in enumerate(opening):
-            cells[firsts + place if place else firsts] = marker
-        for place, marker in enumerate(reversed(closing)):
-            cells[frame.lasts - place if place else frame.lasts] = marker
+        ids = frame.pad(self.table.take(words), vocab.pad_id)
+        if opening:
+            ids.put(
+                np.add.outer(firsts, np.arange(len(opening))) if opening[1:] else firsts, opening
+            )
+        if end is True:
+            ids.put(frame.lasts, vocab.end_id)
+        elif end:
+            ids.put(np.add.outer(frame.lasts, np.arange(1 - len(end), 1)), end)
         return ids
 
 
@@ -71,11 +74,8 @@ class Tokens:
         if all(shard.words is first.words or shard.words.equals(first.words) for shard in shards):
             counts = sum((shard.counts for shard in shards[1:]), first.counts)
             return Tokens(joined(rows), first.words, counts, sentences)
-        words = pa.concat_arrays([shard.words for shard in shards]).dictionary_encode()
-        numbers = words.indices.to_numpy().view(np.uint32)
-        counts = np.bincount(numbers, np.concatenate([s.counts for s in shards])).astype(np.int64)
-        by_shard = np.split(numbers, np.cumsum([len(shard.words) for shard in shards[:-1]]))
-        return Tokens(joined(rows, by_shard), words.dictionary, counts, sentences)
+        words, counts, numbers = merged_words([s.words for s in shards], [s.counts for s in shards])
+        return Tokens(joined(rows, numbers), words, counts, sentences)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -125,3 +125,13 @@ class Tokens:
             ids = np.append(vocab.lookup(self.words), vocab.unk_id)  # never empty
             self._tables[id(vocab)] = vocab, ids
         return Encoded(self.rows, self._tables[id(vocab)][1], vocab)
+
+
+def merged_words(
+    words: Sequence[pa.Array], counts: Sequence[Ints]
+) -> tuple[pa.Array, Ints, list[Ints]]:
+    """The distinct words of these lists, their summed counts, and each list's places among them."""
+    merged = pa.concat_arrays(words).dictionary_encode(null_encoding="encode")
+    places = merged.indices.to_numpy().view(np.uint32)
+    totals = np.bincount(places, np.concatenate(counts), len(merged.dictionary)).astype(np.int64)
+    return merged.dictionary, totals, np.split(places, np.cumsum(list(map(len, words[:-1]))))

@@ -127,8 +127,7 @@ class Feed(Generic[B_co]):
         for name in present if optional else dict.fromkeys([names[0], *present]):
             self.split(name).check_enough(place.ranks)
         if "train" in present:
-            for name in present:
-                self.split(name).examples.prepare()
+            self.split("train").examples.prepare()
             self.mix()  # mistakes in the shares should not wait for the first batch
 
     def check_ranks(self, names: Sequence[str], place: Placement) -> None:

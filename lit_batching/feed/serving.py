@@ -26,7 +26,8 @@ def make_batch(
     loss_scale: float = 1.0,
     collated: B_co | None = None,
 ) -> B_co:
-    examples, index = split.examples, split.index(rows)
+    examples, rows = split.examples, rows.astype(np.int64)  # or each `take` would convert them
+    index = rows if examples.rows is None else split.index(rows)
     batch = examples.collate(rows) if collated is None else collated
     batch.index, batch.num_tokens, batch.loss_scale = (
         torch.from_numpy(index),

@@ -1,5 +1,6 @@
 """Fields with a run of tokens for each example: an input, or a target with its shifted copy."""
 
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
@@ -59,7 +60,7 @@ class SequenceField(Field):
         )
         self.lengths = self.totals = {self.name: wide}
         self.unusable = {"empty": empty}
-        self._keys = f"{self.name}_lengths", f"{self.name}_packing"
+        self._keys = self._named("lengths", "packing")
         return True
 
     @cached_property
@@ -83,6 +84,10 @@ class SequenceField(Field):
 
     def axes(self) -> Mapping[str, Axes]:
         return {self.name: self.cells(self.column.vocab.pad_id), **self._layout()}
+
+    def _named(self, *suffixes: str) -> list[str]:
+        """Interned, so that the batch's constructor matches them without comparing letters."""
+        return [sys.intern(f"{self.name}_{suffix}") for suffix in suffixes]
 
     def _layout(self) -> dict[str, Axes]:
         return {self._keys[0]: Axes((ROWS,)), self._keys[1]: Axes((self.name,))}
@@ -156,7 +161,7 @@ class TargetField(SequenceField):
         if self.weights and self.weights in view.corpus.names:
             self._weights = Weights(view, self.weights, self.tokens.rows.lengths, self._marks)
             self.terms = self._weights.sums(self.sizes)
-        self._names = f"{self.name}_in", f"{self.name}_out", f"{self.name}_weights"
+        self._names = self._named("in", "out", "weights")
         return True
 
     @cached_property

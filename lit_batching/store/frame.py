@@ -20,14 +20,13 @@ class Frame:
             offsets = offsets_of(lengths)
             self.shape, self.firsts, self.lasts = (offsets.item(-1),), offsets[:-1], offsets[1:] - 1
             return
-        self.shape = shape = len(lengths), max(width, lengths.item(lengths.argmax()))
+        longest = lengths.item(lengths.argmax())
+        self.shape = len(lengths), (width := longest if longest > width else width)
+        starts, before = _row_starts(len(lengths), width)
         if left:
-            self.firsts, self.lasts = (
-                _column(shape, shape[1]) - lengths,
-                _column(shape, shape[1] - 1),
-            )
+            self.firsts, self.lasts = starts + (width - lengths), before + width
         else:
-            self.firsts, self.lasts = _column(shape, 0), _column(shape, -1) + lengths
+            self.firsts, self.lasts = starts, before + lengths
 
     def gather(self, rows: Ragged, starts: Ints) -> Array:
         """Each row's values from its start on. Padding holds anything."""
@@ -44,12 +43,15 @@ class Frame:
     def shifted(self, ids: Array, first: int | Ints, pad: int) -> Array:
         """A decoder's input: `first`, then each row less its last id."""
         moved = np.empty(ids.size + 1, ids.dtype)
-        moved[0], moved[1:] = pad, ids.ravel()
-        moved[1:][self.lasts] = pad
+        later = moved[1:]
+        moved[0], later[:] = pad, ids.ravel()
+        later[self.lasts] = pad
         moved[self.firsts] = first
         return moved[:-1].reshape(ids.shape)
 
 
 @lru_cache(maxsize=4096)
-def _column(shape: tuple[int, int], column: int) -> Ints:
-    return np.arange(shape[0]) * shape[1] + column
+def _row_starts(rows: int, width: int) -> tuple[Ints, Ints]:
+    """And the places before them."""
+    starts = np.arange(rows) * width
+    return starts, starts - 1

@@ -1,7 +1,7 @@
 """Rows of unequal length in one flat array, and the gather that turns them into rectangles."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -19,6 +19,7 @@ class Ragged:
     values: "Array | Scattered"
     starts: Ints
     lengths: Ints
+    _records: dict[int, Array] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @staticmethod
     def from_lengths(values: Array, lengths: Ints) -> "Ragged":
@@ -42,10 +43,17 @@ class Ragged:
 
     def windows(self, starts: Ints, width: int) -> Array:
         """`width` values from each start. Whatever lies outside a row is the caller's to mask."""
-        starts = np.asarray(starts, np.int64)
-        if isinstance(self.values, Scattered):
-            return self.values.windows(starts, width)
-        return _windows(self.values, starts, width)
+        values, starts = self.values, starts.astype(np.int64, copy=False)
+        if isinstance(values, Scattered):
+            return values.windows(starts, width)
+        if (records := self._records.get(width)) is None:
+            records = self._records[width] = _as_records(values, width)
+        # As unsigned, a negative start is beyond the last too.
+        if len(starts) and 0 <= starts.item(starts.view(np.uint64).argmax()) < len(records):
+            return np.ndarray((len(starts), width), values.dtype, records[starts])
+        if not len(values):
+            return np.zeros((len(starts), width), values.dtype)
+        return values.take(starts[:, None] + np.arange(width), mode="clip")
 
 
 class Scattered:
@@ -80,7 +88,10 @@ class Scattered:
 
 
 def joined(parts: Sequence[Ragged], numbers: Sequence[Ints] | None = None) -> Ragged:
-    """The rows of all parts. With `numbers`, part k's value v becomes `numbers[k][v]`."""
+    """
+    The rows of all parts. With `numbers`, part k's value v becomes `numbers[k][v]`, which
+    for the first part is v.
+    """
     if len(parts) == 1:
         return parts[0]
     arrays = [np.asarray(part.values) for part in parts]
@@ -90,7 +101,12 @@ def joined(parts: Sequence[Ragged], numbers: Sequence[Ints] | None = None) -> Ra
     if sizes.sum() > MOST_COPIED:
         values, firsts = Scattered(arrays, numbers), np.arange(len(parts)) * Scattered.GAP
     else:  # which gathers twice as fast
-        values = np.concatenate(list(map(np.take, numbers, arrays)) if numbers else arrays)
+        if numbers:
+            arrays[1:] = (
+                own.take(array, mode="clip")
+                for own, array in zip(numbers[1:], arrays[1:], strict=True)
+            )
+        values = np.concatenate(arrays)
         firsts = offsets_of(sizes)[:-1]
     starts = np.concatenate(
         [part.starts + first for part, first in zip(parts, firsts, strict=True)]
@@ -98,22 +114,12 @@ def joined(parts: Sequence[Ragged], numbers: Sequence[Ints] | None = None) -> Ra
     return Ragged(values, starts, np.concatenate([part.lengths for part in parts]))
 
 
-def _windows(values: Array, starts: Ints, width: int) -> Array:
-    last = len(values) - width
-    # As unsigned, a negative start is beyond the last too.
-    if width and len(starts) and 0 <= starts[starts.view(np.uint64).argmax()] <= last:
-        # Seen as overlapping opaque records, each window is one memcpy.
-        size = values.itemsize
-        records = np.ndarray(last + 1, _record(width * size), values, 0, size)[starts]
-        return np.ndarray((len(starts), width), values.dtype, records)
-    if not len(values):
-        return np.zeros((len(starts), width), values.dtype)
-    return values.take(starts[:, None] + np.arange(width), mode="clip")
-
-
-@lru_cache(maxsize=4096)
-def _record(size: int) -> np.dtype[np.void]:
-    return np.dtype((np.void, size))
+def _as_records(values: Array, width: int) -> Array:
+    """Every window, as overlapping opaque records, of which each is copied by one memcpy."""
+    count, size = len(values) - width + 1, values.itemsize
+    if count < 1 or not width:
+        return values[:0]
+    return np.ndarray(count, np.dtype((np.void, width * size)), values, 0, size)
 
 
 def padding_mask(lengths: Ints, width: int, left: bool = False) -> Bools:

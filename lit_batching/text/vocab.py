@@ -162,12 +162,11 @@ def _listed_in(
 
 
 def commonest(words: pa.Array, counts: Ints, size: int | None, min_count: int) -> list[str]:
-    """The words for a vocabulary of `size` entries, specials included. Ties go by code point."""
-    merged = words.dictionary_encode(null_encoding="encode")
-    totals = np.bincount(merged.indices.to_numpy(), counts, len(merged.dictionary))
-    table = pa.table({"word": merged.dictionary, "count": totals}).filter(
-        pc.and_(pc.not_equal(merged.dictionary, SPELLINGS["unk"]), pa.array(totals >= min_count))
-    )
+    """Of distinct words, those for `size` entries, specials included. Ties go by code point."""
+    if size and size < len(counts):  # sorting them all would take most of a warm start
+        min_count = max(min_count, np.partition(counts, -size)[-size])
+    table = pa.table({"word": words, "count": counts}).filter(counts >= min_count)
+    table = table.filter(pc.not_equal(table["word"], SPELLINGS["unk"]))
     order = pc.sort_indices(table, [("count", "descending"), ("word", "ascending")])
     ranked: list[str] = table["word"].take(order).to_pylist()
     return ranked if size is None else ranked[: size - len(SPELLINGS)]
