@@ -111,7 +111,9 @@ def batch_speed(kind, plain, options):
     batches = kind(**fewer, vocab=vocab, raw_text=True).train_dataloader()
     sample = list(islice(batches, PLAIN_CELLS // options["max_tokens"]))
     inputs, ids = list(map(plain_inputs, sample)), {w: i for i, w in enumerate(vocab.tokens)}
-    slow, _ = best_time(lambda: sum(1 for rows in inputs if plain(rows, ids, data.max_length)))
+    slow, _ = best_time(
+        lambda: sum(1 for rows in inputs if plain(rows, ids, data.feed.options.max_length))
+    )
     return compared("M tokens/s", tokens / seconds / 1e6, sum(map(tokens_in, sample)) / slow / 1e6)
 
 

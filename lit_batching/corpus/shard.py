@@ -50,7 +50,7 @@ class Shard:
         self.readers, self.tokenizers, self._cache = readers, tokenizers, cache
         # These only name the cache's entries. Reading is left to the readers as they were made.
         self._own = [r.shards(part) if len(r.files) > 1 else r for r in readers]
-        self._texts: dict[str, pa.Array] = {}
+        self._texts: dict[str, tuple[pa.Array, Ints | slice]] = {}
         self.tokens: dict[str, Tokens] = {}
         self.numbers: dict[str, Ragged] = {}
         rows = np.array([self._load(*pair) for pair in zip(readers, self._own, strict=True)])
@@ -69,19 +69,19 @@ class Shard:
 
     def text(self, column: str, rows: Ints) -> pa.Array:
         """It is cached on first use."""
-        reader, own = self.readers[side := self._side(column)], self._own[side]
-        if isinstance(reader, DataBin):
-            return _spelt_out(self.tokens[column], rows)
         if column not in self._texts:
+            reader, own = self.readers[side := self._side(column)], self._own[side]
+            if isinstance(reader, DataBin):
+                return _spelt_out(self.tokens[column], rows)
             position = reader.names.index(column)
             build = partial(encoding.raw, reader, own.files, position)
             entry = self._cache.entry(("text", own, position), own.inputs, build)
             text = encoding.strings(entry, "text")
             if "lists" in entry.arrays:
                 text = pa.LargeListArray.from_arrays(offsets_of(entry.arrays["lists"]), text)
-            self._texts[column] = text
-        aligned = self._rows[side]
-        return self._texts[column].take(rows if isinstance(aligned, slice) else aligned[rows])
+            self._texts[column] = text, self._rows[side]
+        text, aligned = self._texts[column]
+        return text.take(rows if isinstance(aligned, slice) else aligned[rows])
 
     def derived(self, recipe: object, build: Callable[[], Blocks]) -> Entry:
         """Arrays computed from this shard, cached for each `repr(recipe)`."""

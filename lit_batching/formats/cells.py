@@ -10,6 +10,8 @@ from lit_batching.arrays import Bools
 from lit_batching.errors import DataError
 from lit_batching.formats.strings import is_filled
 
+LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
+
 Column = str | int
 """A name, a dotted name such as `translation.en` or `target.0`, or a position from 0."""
 
@@ -49,8 +51,7 @@ def next_step(names: Sequence[str], path: str, where: object) -> tuple[int, str]
 
 
 def is_list(column: pa.Array) -> bool:
-    kinds = pa.ListType | pa.LargeListType | pa.FixedSizeListType
-    return isinstance(column.type, kinds)
+    return isinstance(column.type, LISTS)
 
 
 def as_cells(column: pa.Array, where: str) -> pa.Array:

@@ -15,12 +15,12 @@ from lit_batching.corpus.locations import HuggingFaceDataset
 from lit_batching.errors import DataError, check_choice
 from lit_batching.feed.measured import Size
 from lit_batching.fields.for_transformers import IGNORED
+from lit_batching.formats.cells import LISTS
 from lit_batching.tasks.own_dataset.fetching import Fetcher, Workers
 
 TERMS = "loss terms"  # the name under which they are measured, beside the sizes
 EXAMPLES_A_JOB = 256
 ROWS_A_BLOCK = 1 << 16
-LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
 
 
 def stored_lengths(dataset: Any, size: Size, terms: bool = False) -> Array | None:
