@@ -15,7 +15,6 @@ from lit_batching.feed.ranks import Placement, check_agreement, distributed, pro
 from lit_batching.feed.split import NO_TERMS, Input, Rules, Split, limit_of
 from lit_batching.fields.examples import B_co, Examples, Limits
 from lit_batching.options import SPLITS, value_for
-from lit_batching.plan.mix import Mix
 from lit_batching.plan.mixed import MixedPlanner, SeparatePlanner
 from lit_batching.plan.planner import Planner
 from lit_batching.plan.progress import Plan
@@ -128,7 +127,7 @@ class Feed(Generic[B_co]):
             self.split(name).check_enough(place.ranks)
         if "train" in present:
             self.split("train").examples.prepare()
-            self.mix()  # mistakes in the shares should not wait for the first batch
+            _ = self.split("train").mix  # mistakes in the shares should not wait for a batch
 
     def check_ranks(self, names: Sequence[str], place: Placement) -> None:
         """As `load`, but an error or a difference on any rank is raised on all."""
@@ -149,14 +148,6 @@ class Feed(Generic[B_co]):
         except DataError as error:
             outcome = error
         check_agreement(outcome)
-
-    def mix(self) -> Mix | None:
-        """What an epoch draws, if training is on a mixture."""
-        split = self.split("train")
-        if (mixture := split.input.mixture) is None:
-            return None
-        members = split.by_corpus()
-        return Mix(members, mixture.quotas(list(map(len, members))).tolist())
 
     def recipe(self, name: str, place: Placement) -> Recipe:
         options, training, update = self.options, name == "train", place.ranks * place.accumulation
@@ -180,7 +171,7 @@ class Feed(Generic[B_co]):
         sizes = split.examples.sizes
         if name == "predict" or split.input.mixture is None:
             return Planner(sizes, split.keep, recipe)
-        if name != "train" or (mix := self.mix()) is None:
+        if name != "train" or (mix := split.mix) is None:
             return SeparatePlanner(sizes, split.by_corpus(), recipe)
         if len(mix) < recipe.group:
             raise DataError(f"An epoch of {len(mix)} examples fills no update. Raise epoch_size.")

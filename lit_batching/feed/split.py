@@ -12,6 +12,7 @@ from lit_batching.arrays import Bools, Ints
 from lit_batching.corpus.mixing import Mixture
 from lit_batching.errors import DataError, check_choice
 from lit_batching.fields.examples import B_co, Examples, Limits
+from lit_batching.plan.mix import Mix
 
 NO_TERMS = "no loss term"
 
@@ -106,6 +107,14 @@ class Split(Generic[B_co]):
     def tightest(self) -> Limits:
         """The length limits in effect."""
         return {limit.name: limit.size for limit in sorted(self.limits, key=lambda x: -x.size)}
+
+    @cached_property
+    def mix(self) -> Mix | None:
+        """What an epoch of training draws, if this is a mixture."""
+        if (mixture := self.input.mixture) is None:
+            return None
+        members = self.by_corpus()
+        return Mix(members, mixture.quotas(list(map(len, members))).tolist())
 
     def by_corpus(self) -> list[Ints]:
         """Of a mixture, the examples served."""

@@ -106,7 +106,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[B_co]):
 
     def shares(self) -> dict[str, float]:
         """Each corpus's share of the examples in a training epoch."""
-        if (mix := self.feed.mix()) is None:
+        if (mix := self.feed.split("train").mix) is None:
             raise DataError("Only a mixture has shares. Set `corpora`.")
         return {name: n / len(mix) for name, n in zip(self.corpus_names, mix.quotas, strict=True)}
 
@@ -162,7 +162,7 @@ class BudgetDataModule(BatchingOptions, DataModule, ABC, Generic[B_co]):
         trainer, place = running(self.trainer), self._placement()
         stage, self._unchecked = self._unchecked, ()
         if trainer and stage:
-            self.feed.check_ranks(stage, place)
+            (self.feed.check_ranks if trainer.world_size > 1 else self.feed.load)(stage, place)
         if name:
             self.feed.load([name], place)
         if trainer is None or trainer.state.fn != "fit" or self.max_tokens != "auto":

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any, TypeVar
 
-from lightning.pytorch import LightningModule
+from lightning.pytorch import LightningModule, Trainer
 from torch import Tensor
 
 from lit_batching.feed.ranks import gather
@@ -33,7 +33,16 @@ def log_scores(module: LightningModule, scores: Mapping[str, Any], **options: An
 
 def gather_by_index(mine: Mapping[K, T]) -> dict[K, T]:
     """All ranks' results, in input order, on every rank. Filler's, at index -1, are left out."""
-    results = {k: v for theirs in gather(mine) for k, v in theirs.items()}
+    return _by_index(gather(mine))
+
+
+def from_ranks(trainer: Trainer, mine: T) -> list[T]:
+    """A Trainer of one device may run on one rank of a group, which the others have left."""
+    return gather(mine) if trainer.world_size > 1 else [mine]
+
+
+def _by_index(ranks: Sequence[Mapping[K, T]]) -> dict[K, T]:
+    results = {k: v for theirs in ranks for k, v in theirs.items()}
     return {k: results[k] for k in sorted(results) if (k[0] if isinstance(k, tuple) else k) != -1}
 
 
@@ -48,11 +57,11 @@ class Answers:
         keys = zip(rows, [0] * len(rows) if part is None else part.tolist(), strict=True)
         self._mine |= {k: str(a) for k, a in zip(keys, answers, strict=True) if a is not None}
 
-    def by_part(self) -> dict[tuple[int, int], str]:
+    def by_part(self, trainer: Trainer) -> dict[tuple[int, int], str]:
         """All ranks' answers by row and part, in input order. The collection starts afresh."""
         mine, self._mine = self._mine, {}
-        return gather_by_index(mine)
+        return _by_index(from_ranks(trainer, mine))
 
-    def gather(self) -> dict[int, list[str]]:
-        rows = groupby(self.by_part().items(), key=lambda item: item[0][0])
+    def gather(self, trainer: Trainer) -> dict[int, list[str]]:
+        rows = groupby(self.by_part(trainer).items(), key=lambda item: item[0][0])
         return {row: [answer for _, answer in answers] for row, answers in rows}

@@ -10,10 +10,9 @@ from torch import Tensor
 
 from lit_batching.atomic import write_text
 from lit_batching.errors import DataError
-from lit_batching.feed.ranks import gather
 from lit_batching.fields.batch import Batch
 from lit_batching.lightning.namespaces import Callback
-from lit_batching.lightning.results import Answers, log_scores
+from lit_batching.lightning.results import Answers, from_ranks, log_scores
 
 
 def score(module: LightningModule, batch: Batch, texts: Sequence[str], **options: Any) -> None:
@@ -61,8 +60,8 @@ class EpochResults(Callback):
         self._log(trainer, module, "test")
 
     def _log(self, trainer: Trainer, module: LightningModule, split: str) -> None:
-        results = self._means()
-        if answers := self.answers.by_part():
+        results = self._means(trainer)
+        if answers := self.answers.by_part(trainer):
             for name, value in self._data._scores_of(split, answers, self.options).items():
                 if not isinstance(value, str):
                     results[f"{split}/{name}"] = value
@@ -71,12 +70,12 @@ class EpochResults(Callback):
         if results:
             log_scores(module, results)
 
-    def _means(self) -> dict[str, float]:
+    def _means(self, trainer: Trainer) -> dict[str, float]:
         names = self._data.corpus_names if self.steps else ()
         mine = [(f"{name}/{names[int(c)]}", float(total), n) for name, c, total, n in self.steps]
         self.steps = []
         totals, counts = dict[str, float](), Counter[str]()
-        for name, total, count in (step for theirs in gather(mine) for step in theirs):
+        for name, total, count in (step for theirs in from_ranks(trainer, mine) for step in theirs):
             totals[name] = totals.get(name, 0) + total
             counts[name] += count
         return {name: totals[name] / counts[name] for name in sorted(+counts)}

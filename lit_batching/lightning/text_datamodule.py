@@ -12,6 +12,7 @@ from lit_batching.corpus.catalog import Catalog
 from lit_batching.corpus.corpora import Corpora
 from lit_batching.corpus.finding import mixes
 from lit_batching.corpus.id_columns import as_text
+from lit_batching.corpus.options import sizes_to_carve
 from lit_batching.corpus.task import Task
 from lit_batching.corpus.tokenizing import log_special_tokens
 from lit_batching.errors import DataError
@@ -149,7 +150,8 @@ class TextDataModule(BudgetDataModule[B_co], Task):
             return {}
         rows, parts = np.array(list(answers)).T
         corpora = self._catalog.corpora
-        languages = {name: str(corpus.columns(split)[1]) for name, corpus in corpora.items()}
+        files = "train" if split in sizes_to_carve(task) else split
+        languages = {name: str(corpus.columns(files)[1]) for name, corpus in corpora.items()}
         shared = set(languages.values())
         language = shared.pop() if len(shared) == 1 else ""
         outputs = Outputs(task, view, view.find(rows, parts), list(answers.values()), language)

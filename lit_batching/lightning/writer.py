@@ -50,8 +50,8 @@ class PredictionWriter(Callback):
     def teardown(self, trainer: Trainer, module: LightningModule, stage: str) -> None:
         """Not at the loop's end, which a rank with no batch never reaches."""
         if stage == "predict" and trainer.predict_dataloaders is not None:
-            self._write(trainer, trainer.predict_dataloaders, self._answers.gather())
-        elif stage == "test" and (answers := self._answers.gather()):
+            self._write(trainer, trainer.predict_dataloaders, self._answers.gather(trainer))
+        elif stage == "test" and (answers := self._answers.gather(trainer)):
             self._write(trainer, trainer.test_dataloaders, answers)
 
     def _write(self, trainer: Trainer, loader: Any, answers: Mapping[int, list[str]]) -> None:

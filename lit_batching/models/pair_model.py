@@ -83,7 +83,7 @@ class PairModel(CheckedModel):
 
     def teardown(self, stage: str) -> None:
         """Not at the loop's end, which a rank with no batch never reaches."""
-        flags = [int(flag) for row in self._cut_short.gather().values() for flag in row]
+        flags = [int(flag) for row in self._cut_short.gather(self.trainer).values() for flag in row]
         if any(flags) and self.trainer.is_global_zero:
             log.warning(
                 f"{sum(flags):,} of {len(flags):,} outputs reached the length limit and were cut "

@@ -77,6 +77,11 @@ class Scattered:
         self._numbers = numbers and np.concatenate([*numbers, np.zeros(1, numbers[0].dtype)])
         self._shifts = offsets_of(np.array([len(own) for own in numbers or ()], np.int64))
 
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
+        """By default, a copy would read all of `_memory`."""
+        numbers = None if self._numbers is None else np.split(self._numbers, self._shifts[1:-1])
+        return Scattered, (self._arrays, numbers)
+
     def windows(self, starts: Ints, width: int) -> Array:
         owners = (starts + self.GAP // 2) // self.GAP  # a window may begin before its array
         firsts, lasts = self._firsts.take(owners)[:, None], self._lasts.take(owners)[:, None]

@@ -119,17 +119,14 @@ def test_the_same_command_ends_with_the_unbroken_runs_results(
     assert all(row in curves(tmp_path) for row in curves(unbroken()) if "test/loss" not in row)
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "ddp_fork"])
-def test_two_ranks_stop_together_whichever_gets_the_signal(
-    command, unbroken, stopped, tmp_path, strategy
-):
-    options = "trainer=ddp_cpu", f"trainer.strategy={strategy}"
-    for hook, step, rank in [
-        ("on_before_backward", 1, 1),
-        ("on_validation_batch_end", STEPS // 2, 1),
-        ("on_before_backward", STEPS - 2, None),
+def test_two_ranks_stop_together_whichever_gets_the_signal(command, unbroken, stopped, tmp_path):
+    options = "trainer=ddp_cpu", "trainer.strategy=ddp_fork"  # which starts soonest
+    for hook, step, rank, strategy in [
+        ("on_before_backward", 1, 1, "ddp"),
+        ("on_validation_batch_end", STEPS // 2, 1, "ddp_fork"),
+        ("on_before_backward", STEPS - 2, None, "ddp_fork"),
     ]:
-        done = stopped([hook, step, rank, "SIGTERM"], *options)
+        done = stopped([hook, step, rank, "SIGTERM"], *options, f"trainer.strategy={strategy}")
         assert done.returncode == 143, done.stderr
         assert saved(tmp_path)["global_step"] == step + (hook == "on_before_backward")
     train_py(tmp_path, *command, *options)

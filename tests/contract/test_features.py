@@ -127,10 +127,11 @@ def test_every_layout_and_a_mixture_serve_the_same_examples_and_loss(name, conte
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_every_task_mixes_and_its_model_is_scored_by_corpus(name, folders, tmp_path):
+def test_every_task_mixes_and_its_model_is_scored_by_corpus(name, folders, tmp_path, monkeypatch):
     CASES[name].write(tmp_path)
     corpora, scores = {"one": folders[name], "two": tmp_path}, {}
     for pack in (False, True):
+        monkeypatch.setattr("lit_batching.store.ragged.MOST_COPIED", 0 if pack else 1 << 24)
         data = CASES[name].make(None, corpora=corpora, upsample={"two": 2}, pack=pack, max_shapes=1)
         assert data.shares() == pytest.approx({"one": 1 / 3, "two": 2 / 3})
         model = model_for(name, data)
