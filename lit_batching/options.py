@@ -37,10 +37,13 @@ def with_options(options: T, /, **changes: Any) -> T:
 def changed(options: Options, *names: str) -> list[str]:
     """Those of these options that are not at their defaults."""
     declared = options.__dataclass_fields__
+    values = (
+        (name, getattr(options, name), declared[name].default) for name in names if name in declared
+    )
     return [
         name
-        for name in names
-        if name in declared and getattr(options, name) != declared[name].default
+        for name, value, usual in values
+        if value is not usual and (usual is None or value != usual)
     ]
 
 

@@ -11,6 +11,7 @@ from lit_batching.cli.checkpoints import FORMAT_VERSION, KEY, read_checkpoint
 from lit_batching.cli.folder import Start
 from lit_batching.cli.launch import CHOICES, GROUPS, chosen, launch_of, typed
 from lit_batching.cli.monitor import Monitor
+from lit_batching.corpus.finding import is_located
 from lit_batching.formats.layout import split_files, split_folders
 from lit_batching.options import SPLITS
 
@@ -94,6 +95,8 @@ class Run:
         data = self.config.data
         if given & {*PADDED_ONLY} and "pack" in data and OmegaConf.is_interpolation(data, "pack"):
             given.add("pack")
+        if "path" in given and all(map(is_located, (saved.get("corpora") or {}).values())):
+            given.add("corpora")
         known = set(self.config[group]) - given - _found_in(self.config.data.get("path"))
         return {name: value for name, value in saved.items() if name in known and name[0] != "_"}
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from lit_batching.arrays import Ints
 from lit_batching.corpus import trained
 from lit_batching.corpus.alike import merged
-from lit_batching.corpus.carve import carve, repeated
 from lit_batching.corpus.corpora import Corpora
+from lit_batching.corpus.drawing import carve, repeated
 from lit_batching.corpus.known import Known
 from lit_batching.corpus.options import sizes_to_carve
 from lit_batching.corpus.task import Task

@@ -9,9 +9,9 @@ from typing import Any
 
 from lit_batching.arrays import Ints
 from lit_batching.corpus import tokenizing, trained
-from lit_batching.corpus.carve import parts
 from lit_batching.corpus.carving import held_out
 from lit_batching.corpus.corpora import Corpora
+from lit_batching.corpus.drawing import parts
 from lit_batching.corpus.finding import Corpus, corpora_of, mixes, tables_among
 from lit_batching.corpus.id_columns import id_columns
 from lit_batching.corpus.known import Known
@@ -160,8 +160,14 @@ class Catalog:
         if task.predict is None:
             task._refuse("Only a `predict` input belongs to one corpus.", "predict_corpus")
         if split == "predict" and wanted and task.predict is not None:
-            if task.tags and not task.predict_corpus:
-                raise DataError("`predict` needs a tag. Set predict_corpus to a corpus's name.")
+            own = {
+                repr([getattr(c.task, n) for n in task.OF_A_CORPUS]) for c in self.corpora.values()
+            }
+            if (task.tags or len(own) > 1) and not task.predict_corpus:
+                raise DataError(
+                    "`predict` needs a tag or other options of one corpus. Set predict_corpus to "
+                    "that corpus's name."
+                )
             check_choice("predict_corpus", task.predict_corpus or wanted[0], wanted)
             wanted = [task.predict_corpus or wanted[0]]
         found = {n: c.readers(split) if n in wanted else [] for n, c in self.corpora.items()}

@@ -28,7 +28,7 @@ from lit_batching.store.entry import Blocks, Entry
 from lit_batching.store.ragged import Ragged, joined
 from lit_batching.text.tokenizers import Tokenizer
 
-NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE](-\d+|\+?[0-2]?\d))?$"  # and within float32's range
 
 
 class Corpora:

@@ -29,21 +29,50 @@ def corpora_of(task: Task) -> dict[str, "Corpus"]:
     """By name. Data that is no mixture is one corpus."""
     if not mixes(task):
         return {"": Corpus(task)}
-    given: Mapping[str, Any] = task.corpora or {}
-    if not given and task.path is not None and (root := Corpus(task).local(task.path)).is_dir():
-        folders = (item for item in sorted(root.iterdir()) if item.is_dir())
-        given = {item.name: item for item in folders if not item.name.startswith((".", "__"))}
+    given = task.corpora or _implied(task)
     if not given and task.predict is not None:  # a checkpoint and an input are enough
         given = {task.predict_corpus or "predict": {}}
-    return {str(name): Corpus(_with_own(task, name, own)) for name, own in given.items()}
+    if not given and not task.FOLDERS_ARE_CORPORA:
+        task._refuse("This data is one corpus, and only `corpora` can be mixed.", *MIX_OPTIONS)
+        raise DataError("Tags name corpora, so name this data: corpora={NAME: PATH}.")
+    corpora = {str(name): Corpus(_with_own(task, name, own)) for name, own in given.items()}
+    if task.corpora and all(map(is_located, task.corpora.values())):
+        task._refuse("Each of `corpora` says where it is.", "path")
+    return corpora
+
+
+def _implied(task: Task) -> Mapping[str, Any]:
+    """The corpora in `path`, unless it or a named split is one corpus."""
+    if task.path is None or changed(task, *LOCATIONS[1:]):
+        return {}
+    if own := task._corpora_in_path():
+        return own
+    root = Corpus(task).local(task.path)
+    if not root.is_dir() or (not task.FOLDERS_ARE_CORPORA and _has_a_split(root)):
+        return {}
+    folders = (item for item in sorted(root.iterdir()) if item.is_dir())
+    return {item.name: item for item in folders if not item.name.startswith((".", "__"))}
+
+
+def _has_a_split(folder: Path) -> bool:
+    return bool(layout.split_files(folder, "train") or layout.split_folders(folder, "train"))
+
+
+def is_located(corpus: Any) -> bool:
+    """Whether a value of `corpora` has files of its own, and so ignores `path`."""
+    return bool(_as_options(corpus).keys() & set(LOCATIONS))
+
+
+def _as_options(corpus: Any) -> dict[str, Any]:
+    are_options = type(corpus) is dict or (isinstance(corpus, Mapping) and "path" in corpus)
+    return dict(corpus) if are_options else {"path": corpus}
 
 
 def _with_own(task: Task, name: str, given: Any) -> Task:
-    is_options = type(given) is dict or (isinstance(given, Mapping) and "path" in given)
-    options = dict(given) if is_options else {"path": given}
+    options = _as_options(given)
     for option in options:
         check_choice(f"an option of the corpus {name}", option, (*OWN_OPTIONS, *task.OF_A_CORPUS))
-    if options.keys() & set(LOCATIONS):
+    if is_located(given):
         options.setdefault("path", None)
     for split in options.keys() & sizes_to_carve(task).keys():
         raise DataError(f"Give `{split}` for the corpus {name} or `{split}_size`, not both.")

@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 
 from lit_batching.arrays import Array, Ints
 from lit_batching.corpus.alike import ties
-from lit_batching.corpus.carve import equal_rows
 from lit_batching.corpus.corpora import Corpora
+from lit_batching.corpus.drawing import equal_rows
 from lit_batching.corpus.options import Location, TextOptions
 from lit_batching.corpus.view import View
 from lit_batching.errors import DataError, IdleOption
@@ -59,11 +59,11 @@ class Task(TextOptions, ABC):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for split in ("train", "val", "test") if self.corpora or self.FOLDERS_ARE_CORPORA else ():
-            if getattr(self, split) is not None:
-                raise DataError(
-                    f"`{split}` belongs to a corpus: corpora={{NAME: {{{split}: ...}}}}."
-                )
+        for split in changed(self, "train", "val", "test"):
+            reason = f"`{split}` belongs to a corpus: corpora={{NAME: {{{split}: ...}}}}."
+            if self.FOLDERS_ARE_CORPORA:
+                raise DataError(reason)
+            self._refuse(reason, "corpora")
         self._warned: set[str] = set()
 
     @property
@@ -127,6 +127,10 @@ class Task(TextOptions, ABC):
 
     def _inferred(self, readers: FirstReaders) -> dict[str, Any]:
         """Values for the options that the data decides. A checkpoint brings them instead."""
+        return {}
+
+    def _corpora_in_path(self) -> Mapping[str, Any]:
+        """If the task's layout has several, other than a folder each."""
         return {}
 
     def _served(self, corpus: Corpora) -> Corpora:

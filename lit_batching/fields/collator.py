@@ -41,6 +41,12 @@ class Collator(Generic[B_co]):
             has -= {field.name for field in declared if isinstance(field, TextField)}
             texts = [TextField(f"{side}_text", side) for side in SIDES if f"{side}_text" in has]
             declared = [*declared, *texts]
+        columns = [*task.table_columns(), *corpus.names]
+        for name in (getattr(field, key, None) for field in declared for key in field.READS):
+            if name is not None and name not in columns:
+                raise DataError(
+                    f"A field reads {name!r}, which is not among `table_columns`. Add it."
+                )
         self._fields = [field for field in declared if field.measure(task, self._view, limits)]
         self.lengths = {name: n for field in self._fields for name, n in field.lengths.items()}
 
@@ -78,7 +84,12 @@ class Collator(Generic[B_co]):
         for name, value in values.items():
             if type(value) is np.ndarray:
                 values[name] = from_numpy(value)
-        return self._batch(**values)
+        try:
+            return self._batch(**values)
+        except TypeError as error:
+            raise DataError(
+                f"{error}. Give BATCH an attribute for all that the fields give."
+            ) from error
 
     def _fill(self, batch: Batch, shape: Shape) -> None:
         for name in list(vars(batch)):

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor
 from torch.nn.functional import pad
@@ -54,6 +54,9 @@ class Field(ABC):
     Some of a batch's attributes, from a column. It is measured once, for all of a split's examples,
     and then gathered for each batch.
     """
+
+    READS: ClassVar[tuple[str, ...]] = ()
+    """Its attributes that name a column."""
 
     lengths: Mapping[str, Ints] = {}
     """With `nested` and `flat`, as `Sizes` takes them when examples are not packed."""

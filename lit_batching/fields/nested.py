@@ -28,6 +28,8 @@ class NestedField(Field):
     `name` is flat, and `name_packing` bounds the examples.
     """
 
+    READS = ("name",)
+
     name: str
     _: KW_ONLY
     count: str = "sentences"

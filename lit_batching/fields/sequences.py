@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class SequenceField(Field):
     The column `name` as `name` (B, S) and `name_lengths` or, packed, flat with `name_packing`.
     A pretrained tokenizer's own markers take the place of `start` and `end`.
     """
+
+    READS: ClassVar[tuple[str, ...]] = ("name",)
 
     name: str
     _: KW_ONLY
@@ -142,6 +144,8 @@ class SequenceField(Field):
 @dataclass(eq=False)
 class TargetField(SequenceField):
     """`name_out` is the words and the end. `name_in` is the start and all of them but the last."""
+
+    READS = ("name", "weights")
 
     _: KW_ONLY
     end: bool = True

@@ -15,12 +15,15 @@ from lit_batching.corpus.vocabularies import encoded
 from lit_batching.errors import DataError
 from lit_batching.fields.examples import Limits
 from lit_batching.fields.field import ROWS, Axes, Field
+from lit_batching.fields.for_transformers import IGNORED
 from lit_batching.fields.weights import Weights
 
 
 @dataclass(eq=False)
 class LabelField(Field):
-    """The column `name`, which `Labels` tokenises, as (B,) ids. Filler has the pad id."""
+    """The column `name`, which `Labels` tokenises, as (B,) ids. Filler has -100."""
+
+    READS = ("name", "weights")
 
     name: str
     _: KW_ONLY
@@ -61,13 +64,15 @@ class LabelField(Field):
             batch[f"{self.name}_weights"] = self._weights.take(rows)
 
     def axes(self) -> Mapping[str, Axes]:
-        ids = Axes((ROWS,), self.column.vocab.pad_id)
+        ids = Axes((ROWS,), IGNORED if self.loss else self.column.vocab.pad_id)
         return {self.name: ids, f"{self.name}_weights": Axes((ROWS,))}
 
 
 @dataclass(eq=False)
 class NumberField(Field):
     """The column `name`, which has no tokenizer, as (B,) float32. Filler has 0."""
+
+    READS = ("name",)
 
     name: str
     _: KW_ONLY

@@ -23,6 +23,8 @@ def score(module: LightningModule, batch: Batch, texts: Sequence[str], **options
     results = _results(module, "score")
     if len(texts) != len(batch.index):
         raise DataError(f"score got {len(texts)} texts for {len(batch.index)} examples.")
+    if not all(isinstance(text, str) for text in texts):
+        raise DataError("score takes a string for each example. Decode ids with their vocabulary.")
     results.answers.add(batch, texts)
     results.options = options
 

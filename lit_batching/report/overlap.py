@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lit_batching.arrays import Array, Ints, chunks
-from lit_batching.corpus.carve import row_hashes
 from lit_batching.corpus.corpora import Corpora
+from lit_batching.corpus.drawing import row_hashes
 from lit_batching.corpus.tokens import Tokens
 from lit_batching.store.ragged import Ragged
 

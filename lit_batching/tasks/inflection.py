@@ -11,7 +11,7 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 
 from lit_batching.corpus.corpora import Corpora
-from lit_batching.corpus.finding import mixes
+from lit_batching.corpus.finding import corpora_of
 from lit_batching.corpus.locations import is_path, localize
 from lit_batching.corpus.options import Location
 from lit_batching.corpus.task import FirstReaders
@@ -148,11 +148,16 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         return {"accuracy": distances.count(0) / len(distances), "levenshtein": fmean(distances)}
 
     def _inferred(self, readers: FirstReaders) -> dict[str, Any]:
-        inferred = {} if mixes(self) else {"language_tag": self._names_languages}
+        tasks: list[Any] = [corpus.task for corpus in corpora_of(self).values()]
+        several = len({language for task in tasks for language in task._languages()}) > 1
+        inferred = {"language_tag": several} if self.language_tag is None else {}
         if (given := value_for("source", self.vocab)) is not None:
             vocab = given if isinstance(given, Vocab) else Vocab.load(given, self.special_ids)
             inferred["_bare_tags"] = has_bare_tags(vocab.tokens)
         return inferred
+
+    def _corpora_in_path(self) -> Mapping[str, Any]:
+        return {name: {"language": name} for name in self._languages()} if self.language else {}
 
     def _layout_hint(self, split: str) -> str:
         suffix = next((suffix for suffix, kind in KINDS.items() if kind == split), ".tst")
@@ -160,10 +165,6 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
 
     def _width(self, side: str) -> int:
         return (self.pad_to_max_length and value_for(side, self.max_length)) or 0
-
-    @property
-    def _names_languages(self) -> bool:
-        return len(self._languages()) > 1 if self.language_tag is None else self.language_tag
 
     def _languages(self) -> list[str]:
         if self.language and self.language != "all":
@@ -202,7 +203,7 @@ class InflectionDataModule(TextDataModule[InflectionBatch]):
         return all(self.table([file], {n: n}, optional=[n])[0].names for n in ("tags", "lemma"))
 
     def _language_tags(self, files: list[Path]) -> tuple[str, ...]:
-        if not self._names_languages:
+        if not self.language_tag:
             return ()
         if len(languages := self._languages()) == 1:
             return tuple(languages * len(files))

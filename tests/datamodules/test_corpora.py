@@ -13,11 +13,13 @@ from tests.support import (
     Probe,
     decoded_pairs,
     random_pairs,
+    train_py,
     trainer,
     write_corpus,
     write_lines,
     write_pairs,
 )
+from tests.tasks.inflection_support import random_rows, write_language
 from tests.tasks.summaries import random_documents, write_documents
 
 
@@ -148,3 +150,32 @@ def test_datasets_of_your_own_mix():
     ]
     assert sorted(served) == [("a", 1)] * 30 + [("b", 2)] * 30
     assert [batch.corpus.tolist() for batch in data.val_dataloader()] == [[0, 0, 0]]
+
+
+def test_languages_mix_and_are_tagged_and_a_prediction_must_name_one(tmp_path):
+    for seed, language in enumerate(["aaa", "bbb"]):
+        rows = random_rows(40, seed)
+        write_language(tmp_path, language, rows[: 9 + 27 * seed], rows[36:], rows[36:])
+    options = {"path": tmp_path, "language": "all", "temperature": 2}
+    assert lb.InflectionDataModule(**options).shares() == pytest.approx(
+        {"aaa": 1 / 3, "bbb": 2 / 3}
+    )
+    options["predict"] = write_lines(tmp_path / "ask.txt", ["go\tV"])
+    with pytest.raises(lb.DataError, match="Set predict_corpus"):
+        lb.InflectionDataModule(**options).predict_dataloader()
+    data = lb.InflectionDataModule(**options, predict_corpus="bbb")
+    [batch] = data.predict_dataloader()
+    assert "LANG=bbb" in data.source_vocab.decode(batch.source[0])
+
+
+@pytest.mark.parametrize("way", ["data.path={0}", "data.corpora={{a:{0}/a,b:{0}/b}}"])
+def test_a_mixtures_checkpoint_is_tested_on_what_is_typed(tmp_path, way):
+    for name in "ab":
+        write_corpus(tmp_path / "data" / name, 20, 3, 4)
+    tiny = "model.layers=1", "model.width=8", "trainer.max_steps=1", "model.length_margin=1"
+    train_py(tmp_path / "fit", way.format(tmp_path / "data"), "data.temperature=2", *tiny)
+    other = write_corpus(tmp_path / "other", 5, 5, 5)
+    for place, typed in enumerate([f"data.path={other}", f"data.test={other}/test"]):
+        run = tmp_path / str(place)
+        train_py(run, "stage=test", f"ckpt_path={tmp_path}/fit/checkpoints/best.ckpt", typed)
+        assert len((run / "predictions.txt").read_text().splitlines()) == 5

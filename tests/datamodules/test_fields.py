@@ -79,6 +79,7 @@ def test_a_weighted_mean_is_logged_exactly(tmp_path):
     ("cells", "message"),
     [
         ("1,high", "the rating is 'high'"),
+        ("1,1e99", "the rating is '1e99'"),
         ("1,", "the rating is ''"),
         ("1,2 3", "the rating is several numbers"),
         ("-1,2", "the weight must be one number from 0 up"),
@@ -91,3 +92,17 @@ def test_a_bad_number_is_named_with_its_line(tmp_path, cells, message):
     )
     with pytest.raises(lb.DataError, match=rf"a\.csv, line 3: .*{message}"):
         Rated(train=file).setup("fit")
+
+
+def test_a_field_that_names_no_column_or_attribute_is_refused(tmp_path):
+    class Misspelt(Rated):
+        def fields(self, corpus):
+            return [lb.SequenceField("source"), lb.TargetField("target", weights="wieght")]
+
+    class Unlisted(Rated):
+        BATCH = lb.PairBatch
+
+    _, file = rows_and_file(tmp_path, per_token=False)
+    for task, message in (Misspelt, "reads 'wieght'"), (Unlisted, "'rating'. Give BATCH"):
+        with pytest.raises(lb.DataError, match=message):
+            next(iter(task(train=file).train_dataloader()))

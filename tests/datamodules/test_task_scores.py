@@ -67,6 +67,12 @@ def test_any_reference_will_do(tmp_path, pairs, options):
     assert scores(data, lambda _: [LONG]) == {"test/bleu": pytest.approx(100)}
 
 
+def test_ids_are_refused_in_place_of_text(tmp_path):
+    CASES["seq2seq"].write(tmp_path)
+    with pytest.raises(lb.DataError, match="a string for each example"):
+        scores(CASES["seq2seq"].make(tmp_path), lambda batch: batch.target_out.tolist())
+
+
 def test_a_model_is_not_marked_down_for_the_normal_form_that_it_was_given(tmp_path):
     text = "tôi là sinh viên của trường"
     for split in ("train", "test"):

@@ -34,7 +34,7 @@ def test_classification_keeps_each_label_with_its_text(page, tmp_path, layout):
         real = batch.index >= 0
         texts = batch.source[~batch.source_mask].split(batch.source_lengths[real].tolist())
         labels = [data.target_vocab.tokens[i] for i in batch.target[real]]
-        assert batch.num_tokens == len(labels)
+        assert batch.num_tokens == len(labels) == (batch.target != -100).sum()
         examples = zip(map(data.source_vocab.decode, texts), labels, strict=True)
         served |= dict(zip(batch.index[real].tolist(), examples, strict=True))
     assert served == dict(enumerate(rows))

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from lit_batching.arrays import Array, Bools, Ints
-from lit_batching.corpus.carve import equal_rows
 from lit_batching.corpus.corpora import Corpora
+from lit_batching.corpus.drawing import equal_rows
 from lit_batching.corpus.options import Location
 from lit_batching.corpus.task import Columns, FirstReaders
 from lit_batching.corpus.view import View

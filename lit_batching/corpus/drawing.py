@@ -1,4 +1,4 @@
-"""Carving validation and test splits from training data, without a leak."""
+"""Drawing whole groups of rows for validation and test."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
