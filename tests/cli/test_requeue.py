@@ -263,8 +263,13 @@ def test_what_is_bound_to_fail_is_one_line_before_the_first_step(
 
 
 def test_a_score_where_more_is_better_is_maximised_unasked(tmp_path):
-    options = "data=tree", "model.width=16", "monitor=val/accuracy", "model.warmup_steps=200"
-    options += ("data.batch_size=25", "trainer.limit_train_batches=12")
+    options = (
+        "data=tree",
+        "model.learning_rate=0.03",
+        "monitor=val/accuracy",
+        "model.warmup_steps=1",
+    )
+    options += ("data.batch_size=25", "trainer.limit_train_batches=1")
     for epochs in (1, 2):
         train_py(tmp_path / "first", *options, f"trainer.max_epochs={epochs}")
     resume = f"ckpt_path={tmp_path}/first/checkpoints/last.ckpt", options[-1]

@@ -148,7 +148,7 @@ def test_a_damaged_index_never_moves_a_sentence(tmp_path, legacy):
     def check(content):
         index.write_bytes(content)
         with suppress(DataError):
-            [values], _ = reader.open()
+            values = reader.values(reader.files[0])
             [block] = reader.blocks(file)
             spans = zip(*(column.to_pylist() for column in block.columns), strict=True)
             assert [(values[at:][:size] - legacy).tolist() for at, size in spans] == sentences
