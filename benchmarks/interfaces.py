@@ -82,19 +82,16 @@ def through_train_py(name, count):
     options = {"path": task.corpus(count), "vocab_size": VOCAB_SIZE, **task.options}
     fit = [f"data={name}", "trainer.max_epochs=1", *(f"data.{k}={v}" for k, v in options.items())]
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        checkpoint = f"ckpt_path={folder}/checkpoints/best.ckpt"
+        checkpoint = f"ckpt_path={folder}/0/checkpoints/best.ckpt"
         stages = {"Fit, cold": fit, "Fit, warm": fit}
         stages |= {stage.title(): [f"stage={stage}", checkpoint] for stage in ("test", "predict")}
         common = [f"trainer.limit_{s}_batches={STEPS}" for s in ("train", "val", "test", "predict")]
-        common += [
-            "trainer.accelerator=cpu",
-            "trainer.num_sanity_val_steps=0",
-            f"hydra.run.dir={folder}",
-        ]
+        common += ["trainer.accelerator=cpu", "trainer.num_sanity_val_steps=0"]
         bare = seconds_of("-c", BARE_LIGHTNING, cwd=folder)
         row = {"Bare Lightning, s": f"{bare:.1f}"}
-        for title, stage in stages.items():
-            seconds = seconds_of("train.py", *stage, *common, LIT_BATCHING_CACHE=f"{folder}/cache")
+        for number, (title, stage) in enumerate(stages.items()):
+            own = [*stage, f"hydra.run.dir={folder}/{number}"]  # in one folder, a fit would resume
+            seconds = seconds_of("train.py", *own, *common, LIT_BATCHING_CACHE=f"{folder}/cache")
             row[title] = f"{seconds:.1f} ({seconds / bare:.1f}x)"
     return row
 
