@@ -12,7 +12,7 @@ from lit_batching.cli.folder import Start
 from lit_batching.cli.launch import CHOICES, GROUPS, chosen, launch_of, typed
 from lit_batching.cli.monitor import Monitor
 from lit_batching.corpus.finding import is_located
-from lit_batching.formats.layout import split_files, split_folders
+from lit_batching.formats.layout import holds_split
 from lit_batching.options import SPLITS
 
 # Typing the first of these also discards the checkpoint's values for the others.
@@ -105,5 +105,4 @@ def _found_in(path: object) -> set[str]:
     """The sizes to carve that a typed folder makes needless, by holding those splits."""
     if not isinstance(path, str) or not Path(path).is_dir():
         return set()
-    finders = split_files, split_folders
-    return {f"{s}_size" for s in ("val", "test") if any(find(Path(path), s) for find in finders)}
+    return {f"{split}_size" for split in ("val", "test") if holds_split(Path(path), split)}

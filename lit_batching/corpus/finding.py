@@ -48,14 +48,10 @@ def _implied(task: Task) -> Mapping[str, Any]:
     if own := task._corpora_in_path():
         return own
     root = Corpus(task).local(task.path)
-    if not root.is_dir() or (not task.FOLDERS_ARE_CORPORA and _has_a_split(root)):
+    if not root.is_dir() or (not task.FOLDERS_ARE_CORPORA and layout.holds_split(root, "train")):
         return {}
     folders = (item for item in sorted(root.iterdir()) if item.is_dir())
     return {item.name: item for item in folders if not item.name.startswith((".", "__"))}
-
-
-def _has_a_split(folder: Path) -> bool:
-    return bool(layout.split_files(folder, "train") or layout.split_folders(folder, "train"))
 
 
 def is_located(corpus: Any) -> bool:

@@ -18,7 +18,7 @@ from lit_batching.formats import parallel
 from lit_batching.formats.cells import Column, is_number
 from lit_batching.formats.databin import DataBin
 from lit_batching.formats.documents import document_files, without_blanks
-from lit_batching.formats.files import plain_name, plain_suffix
+from lit_batching.formats.files import ends_in, plain_suffix
 from lit_batching.formats.layout import (
     PathLike,
     existing,
@@ -96,7 +96,7 @@ class Task(TextOptions, ABC):
             return self._documents(document_files(folder, split, self._is_document), split)
         if not (tables := find_split(folder, split, self._is_table)):
             return self._aligned(parallel.in_folder(folder, split, self._pair), split)
-        if lines := [f for f in split_files(folder, split) if _ends_in(f, self.source)]:
+        if lines := [f for f in split_files(folder, split) if ends_in(f, self.source)]:
             one_candidate(split, folder, [tables[0].name, lines[0].name])
         return self._tables(tables, split)
 
@@ -245,7 +245,3 @@ class Task(TextOptions, ABC):
         if (topic or message) not in self._warned:
             log.warning(message)
         self._warned.add(topic or message)
-
-
-def _ends_in(file: Path, suffix: str | None) -> bool:
-    return plain_name(file).endswith(f".{suffix}")

@@ -29,7 +29,7 @@ def largest_budget(
     split = feed.split("train")
     recipe = replace(feed.recipe("train", place), tensor_tokens={})
     sizes = split.examples.sizes
-    floor = max(split.longest(name) for name in sizes.tensors)
+    floor = split.longest()
     ceiling = floor * -(-split.count // recipe.group)  # one update would hold every example
     ceiling = max(floor, min(ceiling, CPU_CEILING) if on_cpu else ceiling)
     # A mixture may draw the longest examples many times, and pack them together.

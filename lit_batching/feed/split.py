@@ -122,9 +122,11 @@ class Split(Generic[B_co]):
         kept = np.flatnonzero(self.keep)
         return np.split(kept, self.index(kept).searchsorted(self.input.mixture.ends[:-1]))
 
-    def longest(self, tensor: str) -> int:
-        """The most cells of this tensor that any served example takes."""
-        return int(self.examples.sizes.cells(tensor).max(where=self.keep, initial=0))
+    def longest(self, *tensors: str) -> int:
+        """The most cells that a served example takes of one of these tensors, or else of any."""
+        sizes = self.examples.sizes
+        cells = map(sizes.cells, tensors or sizes.tensors)
+        return max(int(each.max(where=self.keep, initial=0)) for each in cells)
 
     def losses(self) -> list[str]:
         """What was dropped or cut, in words."""

@@ -21,6 +21,11 @@ def plain_name(path: Path) -> str:
     return path.stem if is_compressed(path) else path.name
 
 
+def ends_in(path: Path, suffix: str | None) -> bool:
+    """As `train.de.gz` does in `de`."""
+    return plain_name(path).endswith(f".{suffix}")
+
+
 def plain_suffix(path: Path) -> str:
     return Path(plain_name(path)).suffix
 

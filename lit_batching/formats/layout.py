@@ -56,6 +56,10 @@ def split_folders(folder: Path, split: str) -> list[Path]:
     ]
 
 
+def holds_split(folder: Path, split: str) -> bool:
+    return bool(split_files(folder, split) or split_folders(folder, split))
+
+
 def expand(location: PathLike) -> list[Path]:
     """The file itself, a folder's shards, or the files that a glob matches."""
     path = Path(location).expanduser()

@@ -9,7 +9,7 @@ from pathlib import Path
 from lit_batching.errors import DataError
 from lit_batching.formats import parallel
 from lit_batching.formats.cells import is_number
-from lit_batching.formats.files import byte_blocks, plain_name, plain_suffix
+from lit_batching.formats.files import byte_blocks, ends_in, plain_suffix
 from lit_batching.formats.layout import PathLike, existing, expand, find_split, split_files
 from lit_batching.formats.tables import is_table
 
@@ -52,7 +52,7 @@ class TreeLayout:
         return self.source is None and (self.target is not None or len(suffixes) <= 1)
 
     def _has_trees(self, file: Path) -> bool:
-        return self.target is None or plain_name(file).endswith(f".{self.target}")
+        return self.target is None or ends_in(file, self.target)
 
     def _pair(self, files: list[Path]) -> parallel.Pair:
         return parallel.language_pair(files, self.source, self.target)

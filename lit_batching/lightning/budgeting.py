@@ -29,8 +29,7 @@ def even_share(budget: int, feed: Feed[Any], ranks: int) -> int:
     if not feed.options.tokens_per_update:
         return budget
     split, share = feed.split("train"), feed.options.tokens_per_update / ranks
-    longest = max(map(split.longest, split.examples.sizes.tensors))
-    return max(longest, int(share / math.ceil(share / budget)))
+    return max(split.longest(), int(share / math.ceil(share / budget)))
 
 
 def check_trainer(options: BatchingOptions, place: Placement, trainer: Trainer) -> None:

@@ -42,7 +42,7 @@ class FromHub(CheckedModel):
             raise DataError(f"A pretrained model needs its own tokenizer. {NAME_IT}")
         for name in filter(data.feed.has, names):
             split = data.feed.split(name)
-            if (longest := max(map(split.longest, split.examples.sizes.tensors))) > room:
+            if (longest := split.longest()) > room:
                 raise DataError(
                     f"The {name} split has an example of {longest} tokens, and the model has "
                     f"room for {room}. Set data.max_length={room}."

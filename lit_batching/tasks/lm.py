@@ -23,7 +23,7 @@ from lit_batching.fields.field import Field
 from lit_batching.fields.for_transformers import causal_inputs
 from lit_batching.fields.packing import Packing
 from lit_batching.fields.sequences import TargetField
-from lit_batching.formats.files import plain_name
+from lit_batching.formats.files import ends_in
 from lit_batching.formats.tables import is_table
 from lit_batching.lightning.leaks import PackGuard, check_packs
 from lit_batching.lightning.text_datamodule import TextDataModule
@@ -122,10 +122,9 @@ class LanguageModelDataModule(TextDataModule[LanguageModelBatch]):
         return with_options(self, max_length={**others, "target": tokenizer.max_length})
 
     def _is_document(self, file: Path) -> bool:
-        name = plain_name(file)
         if self.target and not is_table(file):
-            return name.endswith(f".{self.target}")
-        return not name.endswith(".src")
+            return ends_in(file, self._one_target)
+        return not ends_in(file, "src")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

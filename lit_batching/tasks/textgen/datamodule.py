@@ -22,7 +22,7 @@ from lit_batching.fields.nested import NestedField, NestedTargetField
 from lit_batching.fields.sequences import SequenceField, TargetField
 from lit_batching.fields.text import TextField
 from lit_batching.formats.databin import DataBin
-from lit_batching.formats.files import plain_name
+from lit_batching.formats.files import ends_in
 from lit_batching.formats.layout import PathLike
 from lit_batching.formats.parallel import SIDES
 from lit_batching.formats.reader import Reader
@@ -174,9 +174,7 @@ class TextGenDataModule(TextGenOptions):
         return TextDataModule._vocab_file(self, name, readers) if named else None
 
     def _is_document(self, file: Path) -> bool:
-        return (
-            not self.source or self._is_table(file) or plain_name(file).endswith(f".{self.source}")
-        )
+        return not self.source or self._is_table(file) or ends_in(file, self.source)
 
     def _groups_references(self, corpus: Corpora) -> bool:
         return self.group_references and corpus.split != "train"
